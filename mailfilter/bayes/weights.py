@@ -1,0 +1,104 @@
+"""The `weighted` method: counts in which a lesson weighs only as much as it needs to.
+
+    score = Σ log((α + spam[t]) / (α + ham[t])) / n^0.6     for the text, and for the header
+
+Counts are integers, in units of 1/1024, so that taking a weight away is exact.
+"""
+
+from math import exp
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .tokens import HEAD, SLOTS, Slots, Tokens
+
+UNIT = 1024
+Shares = NDArray[np.float32]
+
+# Between 0.5 and 0.7 long and short texts both do well; 1 makes a third more errors.
+POWER = 0.6
+# Header and text are scaled apart, which makes 13% fewer errors on whole messages and keeps a
+# padded text from drowning its header. This term stops a header of one line from shouting.
+HEAD_DAMPING = 100
+
+MAX_WEIGHT = 2 * UNIT
+# A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
+# along a logistic curve, to a floor that still lets repeated reports add up.
+DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.7, 3.0, int(0.15 * UNIT)
+# Nearer to its margin than this, a lesson is left alone: no less accurate, and quicker.
+TOLERANCE = 0.1
+
+
+def _scales(text: int, head: int) -> list[float]:
+    return [text**-POWER, (head + HEAD_DAMPING) ** -POWER]
+
+
+class Weights:
+    def __init__(self, alpha: float) -> None:
+        self.table = np.zeros((SLOTS, 2), np.int32)  # ham and spam side by side: one cache line
+        self._prior = np.float32(alpha * UNIT)
+
+    def evidence(self, slots: Slots) -> Shares:
+        counts = self._smoothed(slots)
+        evidence: Shares = np.log(counts[:, 1] / counts[:, 0])
+        return evidence
+
+    def scores(self, tokens: Tokens, known: NDArray[np.bool_] | None) -> list[float]:
+        evidence = self.evidence(tokens.slots)
+        if known is not None:
+            evidence *= known
+        bounds = tokens.bounds.tolist()
+        sums = np.add.reduceat(evidence, tokens.bounds[:-1]).tolist()
+        scores = []
+        for at in range(0, len(sums), 2):
+            text, head = _scales(bounds[at + 1] - bounds[at], bounds[at + 2] - bounds[at + 1])
+            scores.append(sums[at] * text + sums[at + 1] * head)
+        return scores
+
+    @staticmethod
+    def shares(slots: Slots, known: NDArray[np.bool_] | None) -> Shares:
+        """What each token's evidence is multiplied by."""
+        split = int(slots.searchsorted(_HEAD))
+        shares = np.empty(len(slots), np.float32)
+        shares[:split], shares[split:] = _scales(split, len(slots) - split)
+        return shares if known is None else shares * known
+
+    def add(self, slots: Slots, spam: bool, amount: int) -> None:
+        self.table[:, int(spam)][slots.astype(np.intp)] += amount
+
+    def weigh(
+        self, slots: Slots, shares: Shares, spam: bool, weight: int, margin: float, doubt: bool
+    ) -> tuple[float, int]:
+        """A lesson's present margin, and the weight that would bring it to the wanted one."""
+        counts = self._smoothed(slots)
+        own, rival = counts[:, int(spam)], counts[:, int(not spam)]
+        present = float(np.log(own / rival).dot(shares))
+        short = margin - present
+        if abs(short) < TOLERANCE or (short < 0 and not weight):
+            return present, weight
+
+        cap = MAX_WEIGHT
+        inverse = 1 / own
+        if doubt:
+            alone = present + (float(np.log(1 - weight * inverse).dot(shares)) if weight else 0)
+            trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
+            cap = max(DOUBT_FLOOR, int(cap * trust))
+
+        # Two Newton steps on a concave curve; the first already settles a weight at its cap.
+        slope = float(inverse.dot(shares))
+        if not slope:
+            return present, weight
+        step = max(-weight, short / slope)
+        if weight + step < cap:
+            ratio = 1 + step * inverse
+            short -= float(np.log(ratio).dot(shares))
+            step += short / float((inverse / ratio).dot(shares))
+        return present, min(cap, max(0, round(weight + step)))
+
+    def _smoothed(self, slots: Slots) -> Shares:
+        counts = self.table.take(slots, axis=0).astype(np.float32)
+        counts += self._prior
+        return counts
+
+
+_HEAD = np.uint32(HEAD)

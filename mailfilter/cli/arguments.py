@@ -1,0 +1,214 @@
+"""The command line's grammar. Nothing heavy is imported here, so that --help is quick."""
+
+import re
+import time
+from argparse import (
+    REMAINDER,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import __version__
+
+_SOURCES = "a message, plain text, an mbox, a Maildir, a folder of files, or - for standard input"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def moment(text: str) -> float:
+    from datetime import datetime
+
+    if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
+        return time.time() - float(ago[1]) * _UNITS[ago[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise ArgumentTypeError("write 90m, 2h, 3d or 2027-01-31T14:00") from None
+
+
+def threshold(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text  # a budget; the config checks it
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise ArgumentTypeError(f"give {least} or more")
+        return int(text)
+
+    return number
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ArgumentTypeError("give a share between 0 and 1, like 0.2")
+    return float(text)
+
+
+Argument = tuple[str, dict[str, Any]]
+
+
+def _arg(name: str, about: str, metavar: str | None = None, **options: Any) -> Argument:
+    if metavar is None and name[0] == "-" and "choices" not in options:
+        return name, {"help": about, "action": "store_true"}
+    return name, {"help": about, "metavar": metavar, **options}
+
+
+def _limit(default: int) -> Argument:
+    about = f"show at most N (default {default}; 0 for all)"
+    return _arg("--limit", about, "N", type=at_least(0), default=default)
+
+
+_COMMON = [
+    _arg("--config", "default: $MAILFILTER_CONFIG, or /etc/mailfilter/mailfilter.yaml", "FILE"),
+    _arg("--state", "where the store is; default: $MAILFILTER_STATE, or the config's", "DIR"),
+]
+_JSON = _arg("--json", "print JSON")
+_YES = _arg("--yes", "really do it")
+_MANY = _arg("sources", _SOURCES, "SOURCE", nargs="*")
+_IDS = _arg("--id", "a recent message; may be repeated", "ID", action="append", default=[])
+_SINCE = _arg("--since", "from this time on: 2h, 3d or 2027-01-31", "TIME", type=moment)
+_SOURCE = _arg("--source", "only the lessons from this source", "NAME")
+_INDEX = [
+    _arg("--index", "lines of LABEL PATH, a .csv or .tsv file, or a folder per label", "FILE"),
+    _arg("--label-column", "the table's column of labels, if it has an unusual name", "NAME"),
+    _arg("--text-column", "the table's column of texts, if it has an unusual name", "NAME"),
+]
+_THRESHOLDS = [
+    _arg(f"--{action}-above", "a score, or a budget like '1 in 200'", "SCORE", type=threshold)
+    for action in ("tag", "quarantine", "reject")
+]
+
+
+class Command(NamedTuple):
+    module: str
+    about: str
+    arguments: list[Argument]
+
+
+COMMANDS = {
+    "serve": Command("service", "run the proxy", [
+        _arg("--listen", "default: 127.0.0.1:10025", "HOST:PORT"),
+        _arg("--upstream", "the mail server: smtp://HOST:PORT or lmtp://...", "URL"),
+        _arg("--workers", "processes; 0 for one per core", "N", type=int),
+        _THRESHOLDS[2],
+    ]),
+    "learn": Command("teach", "teach messages as ham, spam or another label", [
+        _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),
+        _arg("sources", f"{_SOURCES}; or imaps://USER@HOST/FOLDER", "SOURCE", nargs="*"),
+        _IDS, *_INDEX,
+        _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME"),
+        _arg("--new-label", "accept labels that the config does not list; they count as ham"),
+        _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
+        _arg("--ca-file", "for IMAP: the authority to trust, if not the system's", "FILE"),
+        _JSON,
+    ]),
+    "forget": Command("teach", "take lessons back", [
+        _MANY, _IDS, *_INDEX, _SOURCE, _SINCE,
+        _arg("--lesson", "by number; may be repeated", "N", type=int, action="append", default=[]),
+        _YES, _JSON,
+    ]),
+    "classify": Command("judge", "score messages", [_MANY, *_INDEX, _JSON]),
+    "explain": Command("judge", "show the words that decided", [_MANY, _IDS, _limit(15), _JSON]),
+    "status": Command("judge", "show the training, thresholds and daemons", [_JSON]),
+    "recent": Command("seen", "list the mail that the daemon has seen", [
+        _SINCE,
+        _arg("--verdict", "only these", choices=["ham", "unsure", "spam", "untrained", "unscored"]),
+        _arg("--action", "only these", choices=[
+            "delivered", "tagged", "quarantined", "rejected", "deferred", "refused"]),
+        _arg("--from", "the sender holds this text", "TEXT", dest="sender"),
+        _arg("--to", "a recipient holds this text", "TEXT"),
+        _arg("--subject", "the subject holds this text", "TEXT"),
+        _limit(20), _JSON,
+    ]),
+    "review": Command("review", "label the recent mail that teaches the most, one key each", [
+        _SINCE, _arg("--source", "a name for these lessons; default: your user name", "NAME"),
+    ]),
+    "lessons": Command("teach", "list the lessons", [
+        _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL"),
+        _arg("--suspect", "those that the other lessons contradict, the worst first"),
+        _limit(20), _JSON,
+    ]),
+    "what-if": Command("seen", "show what other thresholds would have done to recent mail", [
+        *_THRESHOLDS, _SINCE, _limit(20), _JSON,
+    ]),
+    "quarantine": Command("seen", "list, show, release or delete held mail", [
+        _arg("action", "what to do", choices=["list", "show", "release", "delete"]),
+        _arg("ids", "the messages", "ID", nargs="*"),
+        _arg("--before", "delete all that is older: 30d or 2027-01-31", "TIME", type=moment),
+        _arg("--raw", "show the exact bytes, for a file or a pipe"),
+        _JSON,
+    ]),
+    "evaluate": Command("measure", "measure accuracy on labelled mail, apart from the live model", [
+        *_INDEX,
+        _arg("--ham", "mailboxes of ham", "SOURCE", nargs="+", action="extend", default=[]),
+        _arg("--spam", "mailboxes of spam", "SOURCE", nargs="+", action="extend", default=[]),
+        _arg("--holdout", "test on this random share, not online", "SHARE", type=share),
+        _arg("--repeats", "with --holdout: how many splits", "N", type=at_least(1)),
+        _arg("--folds", "cross-validate, not online", "K", type=at_least(2)),
+        _arg("--train", "learn the first N and test on the rest", "N", type=at_least(1)),
+        _arg("--shuffle", "take the messages in random order"),
+        _arg("--seed", "for the random choices (default 0)", "N", type=int, default=0),
+        _arg("--method", "default: weighted", choices=["weighted", "multinomial", "bernoulli"]),
+        _arg("--count", "count a word once or each time", choices=["set", "bag"]),
+        _arg("--alpha", "smoothing: 1 is Laplace", "A", type=float),
+        _arg("--stop-words", "words to ignore", "FILE"),
+        _arg("--drop-top", "ignore the N most frequent tokens", "N", type=int),
+        _arg("--min-count", "ignore tokens seen fewer than N times", "N", type=int),
+        _arg("--min-length", "ignore words shorter than N", "N", type=int),
+        _arg("--mistakes", "list the misjudged messages"),
+        _arg("--scores", "write LABEL<TAB>SCORE lines here", "OUT"),
+        _arg("--report", "write an HTML report here", "OUT"),
+        _JSON,
+    ]),
+    "words": Command("measure", "show the most telling words, or the table for given ones", [
+        _arg("words", "words to look up", "WORD", nargs="*"), _limit(15), _JSON,
+    ]),
+    "report": Command("measure", "write an HTML page about the live model", [
+        _arg("out", "default: report.html", "OUT", nargs="?", default="report.html"),
+    ]),
+    "doctor": Command("service", "check the setup and say how to fix it", [_JSON]),
+    "backup": Command("service", "copy the store to one file", [_arg("file", "to write", "FILE")]),
+    "restore": Command("service", "replace the ledger with a backup's", [
+        _arg("file", "to read", "FILE"), _YES,
+    ]),
+    "rebuild": Command("teach", "refit the model from the ledger", []),
+}  # fmt: skip
+
+
+def _parser(arguments: list[Argument], **options: Any) -> ArgumentParser:
+    parser = ArgumentParser(allow_abbrev=False, **options)
+    for name, settings in arguments:
+        parser.add_argument(name, **settings)
+    return parser
+
+
+def parse(argv: list[str]) -> tuple[str, Namespace]:
+    """In two steps, so that a command's options may stand anywhere among its sources."""
+    listing = "".join(f"  {name:<11} {command.about}\n" for name, command in COMMANDS.items())
+    top = _parser(
+        [
+            *_COMMON,
+            ("--version", {"action": "version", "version": f"mailfilter {__version__}"}),
+            _arg("command", "see below", "COMMAND", choices=list(COMMANDS), nargs="?"),
+            _arg("rest", "see mailfilter COMMAND --help", "...", nargs=REMAINDER),
+        ],
+        prog="mailfilter",
+        description="An SMTP proxy that filters spam and learns while it runs.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    args = top.parse_args(argv)
+    if not args.command:
+        top.exit(2, top.format_help())
+    command = COMMANDS[args.command]
+    prog = f"mailfilter {args.command}"
+    parser = _parser(command.arguments + _COMMON, prog=prog, description=command.about)
+    args.refuse = parser.error
+    return args.command, parser.parse_intermixed_args(args.rest, args)

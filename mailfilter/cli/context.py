@@ -1,0 +1,101 @@
+"""What most commands start from: the config, the store and the messages that were named."""
+
+import os
+import pwd
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from .. import config as configuration
+from ..errors import StoreError, UserError
+from ..filter import Filter
+from ..learner import Learner, settings_of
+from ..mail.excerpt import Excerpt
+from ..mail.labelled import Item, Reader
+from ..policy import Policy
+from ..store.recent import Recent, Record, clean_id
+from ..store.state import load_snapshot
+from .output import note, plural, progress
+
+
+class Context:
+    def __init__(self, args: Namespace, **flags: object) -> None:
+        self.args = args
+        self.file = configuration.find_file(args.config)
+        self.config = configuration.load(self.file, state=args.state, **flags)
+        self.skipped: dict[str, list[str]] = {}  # names, by the reason
+        columns = (getattr(args, f"{column}_column", None) for column in ("label", "text"))
+        self.reader = Reader(self.skip, self.config.subject_tag or "", *columns)
+
+    def open_learner(self) -> Learner:
+        """Without a config file, the store keeps its own model settings."""
+        config = self.config
+        return Learner(config, settings_of(config.model, config.spam_labels) if self.file else None)
+
+    @cached_property
+    def learner(self) -> Learner:
+        learner = self.open_learner()
+        if reason := learner.outdated():
+            note(f"{reason}: refitting the model from the ledger")
+            with progress("refitting") as tick:
+                learner.refresh(tick)
+        return learner
+
+    def filter(self) -> Filter:
+        """With the store out of reach, this machine's last snapshot still judges."""
+        try:
+            state = self.learner.current()
+        except StoreError as error:
+            if not (cached := load_snapshot(self.open_learner().log.snapshot)):
+                raise
+            note(f"warning: {error}; using the last snapshot")
+            state = cached
+        return Filter(Policy(self.config), state)
+
+    def items(self, label: str = "") -> Iterator[Item]:
+        """The messages named by --index, as sources, and by --id."""
+        if index := getattr(self.args, "index", None):
+            yield from self.reader.labelled(Path(index))
+        for source in self.args.sources:
+            yield from self.reader.source(source, label)
+        for text in getattr(self.args, "id", ()):
+            record, excerpt = self.seen(text)
+            yield Item(record.id, label, excerpt)
+
+    def seen(self, text: str) -> tuple[Record, Excerpt]:
+        """The message with this id, from recent mail or from the quarantine."""
+        from ..mail.excerpt import take_excerpt
+        from ..store.quarantine import Quarantine
+
+        message_id = clean_id(text)
+        if found := Recent(self.config).get(message_id):
+            return found
+        try:
+            record, _, raw = Quarantine(self.config).get(message_id)
+        except StoreError:
+            raise
+        except UserError:
+            days = self.config.limits.recent_days
+            kept = f"it is kept for {days:g} days" if days else "limits.recent_days is 0"
+            raise UserError(
+                f"{message_id} is not in the recent mail of {self.config.state}; {kept}"
+            ) from None
+        return record, take_excerpt(raw, self.reader.subject_tag, delivered=False)
+
+    def source(self) -> str:
+        """Who is teaching."""
+        if name := getattr(self.args, "source", None) or os.environ.get("SUDO_USER"):
+            return os.fsencode(name).decode(errors="replace")
+        try:
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            return str(os.getuid())
+
+    def skip(self, name: str, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(name)
+
+    def tell_skipped(self) -> None:
+        for reason, names in self.skipped.items():
+            shown = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+            note(f"skipped {plural(len(names), 'file')} ({reason}): {shown}")

@@ -1,0 +1,92 @@
+"""What commands print. Everything passes through `printable`, so mail cannot drive a terminal."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+from unicodedata import east_asian_width
+
+import msgspec
+
+from ..safe import printable
+
+T = TypeVar("T")
+_JSON = msgspec.json.Encoder()
+
+
+def say(line: str = "") -> None:
+    print(printable(line))
+
+
+def note(line: str) -> None:
+    sys.stdout.flush()
+    print(printable(line), file=sys.stderr)
+
+
+def emit(*values: object) -> None:
+    """One line of JSON for each."""
+    lines = _JSON.encode_lines(values).decode()
+    if not lines.replace("\n", "").isprintable():
+        from json import dumps
+
+        lines = "".join(c if c.isprintable() or c == "\n" else dumps(c)[1:-1] for c in lines)
+    sys.stdout.write(lines)
+
+
+def table(rows: Iterable[Sequence[object]], align: str) -> None:
+    """`align` has < or > for each column."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        sides = zip(row, pads, align, strict=True)
+        print("  ".join(c + pad if side == "<" else pad + c for c, pad, side in sides).rstrip())
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def clock(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@contextmanager
+def progress(what: str, total: int | None = None) -> Iterator[Callable[[], object]]:
+    """Gives a function to call for each message. A bar shows on a terminal, after half a second."""
+    if not sys.stderr.isatty():
+        yield bool
+        return
+    bar, done, due = None, 0, time.monotonic() + 0.5
+
+    def tick() -> None:
+        nonlocal bar, done
+        done += 1
+        if bar is not None:
+            bar.update()
+        elif time.monotonic() > due:
+            from tqdm import tqdm
+
+            bar = tqdm(desc=what, total=total, initial=done, unit=" messages", leave=False)
+
+    try:
+        yield tick
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def tracked(items: Iterable[T], what: str) -> Iterator[T]:
+    with progress(what) as tick:
+        for item in items:
+            yield item
+            tick()
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in text)

@@ -1,0 +1,130 @@
+"""Checks of a site, each with the way to put it right."""
+
+import asyncio
+import pwd
+import ssl
+import stat
+import time
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ..bayes.training import TRAINED_FROM
+from ..config import Config
+from ..errors import UserError
+from ..learner import Learner
+from ..smtp.envelope import Client
+from ..smtp.replies import UpstreamError
+from ..smtp.upstream import Upstream
+from ..store.files import state_folder
+from . import listeners
+
+EXPIRY_WARNING_DAYS = 14
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    text: str
+
+
+def examine(config: Config, open_learner: Callable[[], Learner]) -> Iterator[tuple[str, Finding]]:
+    checks = {
+        "config": _config(config),
+        "permissions": _permissions(config),
+        "upstream": _upstream(config),
+        "certificate": _certificate(config),
+        "training": _training(open_learner),
+    }
+    for name, check in checks.items():
+        try:
+            yield from ((name, finding) for finding in check)
+        except UserError as error:
+            yield name, Finding("problem", str(error))
+
+
+def _config(config: Config) -> Iterator[Finding]:
+    listeners.check_exposure(config, config.listeners)
+    yield Finding("ok", f"mode {config.mode} on {', '.join(map(str, config.listeners))}")
+    if config.reject_above is not None and not config.may_refuse:
+        yield Finding("warning", f"mode {config.mode} never refuses spam; remove reject_above")
+    if config.mode == "mx" and not config.tls_certificate:
+        yield Finding("warning", "mail arrives unencrypted; set tls_certificate and tls_key")
+
+
+def _permissions(config: Config) -> Iterator[Finding]:
+    folder = state_folder(config.state)
+    own, findings = folder.stat(), []
+    for path in sorted(folder.iterdir()):
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            continue
+        if status.st_mode & 0o006:
+            findings.append(Finding("problem", f"others can use {path}; run: chmod o= {path}"))
+        shared = status.st_gid == own.st_gid and status.st_mode & 0o060 == 0o060
+        if status.st_uid != own.st_uid and not shared:
+            fix = f"chown --reference={folder} {path}"
+            findings.append(Finding("problem", f"the service cannot use {path}; run: {fix}"))
+    if own.st_mode & 0o002:
+        findings.append(Finding("problem", f"anyone can write to {folder}; run: chmod o= {folder}"))
+    users = {user.pw_uid: user.pw_name for user in pwd.getpwall()}
+    yield from findings or [
+        Finding("ok", f"{folder} belongs to {users.get(own.st_uid, own.st_uid)}")
+    ]
+
+
+def _upstream(config: Config) -> Iterator[Finding]:
+    if not config.upstream:
+        yield Finding("warning", "none is set, so mail goes to a Maildir; set `upstream`")
+        return
+    try:
+        extensions = asyncio.run(_greet(config))
+    except UpstreamError as error:
+        raise UserError(
+            f"{config.upstream}: {error}; check that it runs, and the `upstream` setting"
+        ) from None
+    yield Finding("ok", f"{config.upstream} offers {' '.join(extensions) or 'no extensions'}")
+    if "8BITMIME" not in extensions:
+        yield Finding("warning", "it lacks 8BITMIME, so senders may recode mail; enable it there")
+    if config.mode in ("before-queue", "after-queue") and "XFORWARD" not in extensions:
+        fix = "set smtpd_authorized_xforward_hosts"
+        yield Finding("warning", f"it lacks XFORWARD, so its log will not name clients; {fix}")
+
+
+async def _greet(config: Config) -> dict[str, str]:
+    config.limits.upstream_timeout = min(config.limits.upstream_timeout, 10)
+    upstream = Upstream(config)
+    sweeper = asyncio.create_task(upstream.keep_sweeping())
+    try:
+        link = await upstream.take(Client("127.0.0.1", 1, ("127.0.0.1", 25), config.hostname))
+        link.close()
+        return link.extensions
+    finally:
+        sweeper.cancel()
+
+
+def _certificate(config: Config) -> Iterator[Finding]:
+    if not listeners.tls_context(config):
+        yield Finding("ok", "none is set, so STARTTLS is not offered")
+        return
+    # The standard library has no public way to read a certificate from a file.
+    decoded = ssl._ssl._test_decode_cert(config.tls_certificate)  # type: ignore[attr-defined]
+    days = (ssl.cert_time_to_seconds(decoded["notAfter"]) - time.time()) / 86400
+    fix = "renew it, then run: systemctl reload mailfilter"
+    if days < 0:
+        yield Finding("problem", f"it expired on {decoded['notAfter']}; {fix}")
+    elif days < EXPIRY_WARNING_DAYS:
+        yield Finding("warning", f"it expires on {decoded['notAfter']}; {fix}")
+    else:
+        yield Finding("ok", f"valid until {decoded['notAfter']}")
+
+
+def _training(open_learner: Callable[[], Learner]) -> Iterator[Finding]:
+    learner = open_learner()
+    if reason := learner.outdated():
+        yield Finding("warning", f"{reason}; run: mailfilter rebuild")
+    model = learner.current().model
+    for side, spam in (("ham", False), ("spam", True)):
+        if (size := model.lessons(spam)) < TRAINED_FROM:
+            fix = f"run: mailfilter learn {side} MAILBOX"
+            yield Finding("warning", f"{size} {side} lessons of the {TRAINED_FROM} needed; {fix}")
+        else:
+            yield Finding("ok", f"{size:,} {side} lessons")

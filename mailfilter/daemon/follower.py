@@ -1,0 +1,118 @@
+"""Keeps a worker's model current. The database is asked in a thread, never by a message."""
+
+import asyncio
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from ..config import Config
+from ..errors import StoreError, UserError
+from ..filter import Filter
+from ..learner import Learner, settings_of
+from ..policy import Policy
+from ..store import files
+from ..store.log import read_head
+from ..store.state import Head, State, load_snapshot
+from . import journal
+from .board import Cell
+
+POLL_SECONDS = 0.2
+PATIENCE = 1.0  # how long a message waits for a lesson that was just taught on this machine
+SNAPSHOT_SECONDS = 5.0
+
+
+class Follower:
+    def __init__(self, config: Config, from_file: bool, row: "memoryview[float]") -> None:
+        settings = settings_of(config.model, config.spam_labels) if from_file else None
+        self._learner = Learner(config, settings)
+        self._log = self._learner.log
+        self._row = row
+        self._thread = ThreadPoolExecutor(1)
+        self._trouble = ""
+        self._refitted = False
+        self._saved_stamp, self._saved_at = b"", 0.0
+        self._catching_up: asyncio.Future[None] | None = None
+        self._bell = -1
+        with suppress(OSError):  # on a full disk, polling has to do
+            files.create(self._log.bell)
+            self._bell = os.open(self._log.bell, os.O_RDONLY)
+        self._heard = self._listen()
+        self._state: State | None = None
+        try:
+            self._sync()
+        except StoreError as error:
+            self._complain(str(error))
+        state = self._state or load_snapshot(self._log.snapshot) or State(Head())
+        self._state, self._saved_stamp = state, state.head.stamp
+        self.filter = Filter(Policy(config), state)
+
+    @property
+    def stale(self) -> bool:
+        return self._listen() != self._heard
+
+    async def freshen(self) -> None:
+        rung = self._listen()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                if self._catching_up:  # it may have asked before the lesson was committed
+                    await asyncio.shield(self._catching_up)
+                await asyncio.shield(self._catch_up())
+        self._heard = rung
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.shield(self._catch_up())
+
+    def save(self, wait: float = 0) -> None:
+        """Keep the snapshot near the model, for a restart while the database is away."""
+        state = self._state
+        if state and state.head.stamp != self._saved_stamp and time.time() > self._saved_at + wait:
+            self._saved_stamp, self._saved_at = state.head.stamp, time.time()
+            self._log.save(state)
+
+    def _listen(self) -> bytes:
+        return os.pread(self._bell, 16, 0) if self._bell >= 0 else b""
+
+    def _catch_up(self) -> "asyncio.Future[None]":
+        if not self._catching_up:
+            self._catching_up = asyncio.ensure_future(self._update())
+        return self._catching_up
+
+    async def _update(self) -> None:
+        rung = self._listen()
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
+            self._complain("")
+        except Exception as error:
+            self._complain(str(error) if isinstance(error, UserError) else journal.describe(error))
+        finally:
+            self._catching_up, self._heard = None, rung
+        if self._state and self._state is not self.filter.state:
+            self.filter = Filter(self.filter.policy, self._state)
+        if self.filter.state.head.stamp != self._saved_stamp:
+            self._thread.submit(self.save, SNAPSHOT_SECONDS)
+
+    def _sync(self) -> None:
+        if not self._refitted:  # once only: nodes with different settings must not take turns
+            if reason := self._learner.outdated():
+                journal.info(f"{reason}: refitting the model from the ledger")
+                self._learner.refresh()
+            self._refitted = True
+        known, row = self._state, self._row
+        if known and self._log.moved(known):
+            latest = read_head(self._log.db).position
+            row[Cell.LAG] = max(1, latest - known.head.position)
+            if latest <= known.head.position:
+                journal.warning("the store was restored to another state; following it")
+        if row[Cell.LAG] or not known:
+            self._state = known = self._log.current(known)
+        row[Cell.POSITION], row[Cell.LAG], row[Cell.CHECKED] = known.head.position, 0, time.time()
+
+    def _complain(self, trouble: str) -> None:
+        if trouble and not self._trouble:
+            journal.warning(f"{trouble}; filtering goes on with the model as it was")
+        elif self._trouble and not trouble:
+            journal.info("the store answers again")
+        self._trouble = trouble

@@ -1,0 +1,173 @@
+"""What happens to each message: judge it, act on the verdict, and log one line."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+from typing import TypeVar
+
+from msgspec import msgpack
+
+from ..config import Config
+from ..errors import UserError
+from ..filter import Judgement
+from ..mail.excerpt import Excerpt, take_excerpt
+from ..mail.headers import HeaderTooLargeError, Message
+from ..policy import Rule
+from ..safe import field
+from ..smtp.envelope import Client, Envelope
+from ..smtp.relay import Transaction
+from ..smtp.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from ..smtp.spool import Spool
+from ..store.quarantine import Quarantine
+from ..store.recent import Record, new_id
+from . import journal, stamp
+from .board import Cell
+from .follower import Follower
+from .recorder import Recorder
+from .reports import Reports
+
+T = TypeVar("T")
+
+_UNSCORED = Judgement(0.0, "unscored", "", "delivered", 0.0, "")
+_CELLS = {cell.name.lower(): int(cell) for cell in Cell}
+
+
+class Gate:
+    def __init__(
+        self, config: Config, follower: Follower, recorder: Recorder, row: "memoryview[float]"
+    ) -> None:
+        self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
+        self._policy = follower.filter.policy
+        self._reports = Reports(config)
+        self._quarantine = Quarantine(config)
+        # One thread each, so that only one large message at a time is in memory, and so that a
+        # slow store holds up only the messages that need it.
+        self._reading, self._holding, self._learning = (ThreadPoolExecutor(1) for _ in range(3))
+
+    def relays(self, envelope: Envelope, recipient: str) -> bool:
+        treatment = self._treatment(envelope, recipient)
+        if envelope.recipients and treatment != self._treatment(envelope, envelope.recipients[0]):
+            # One message gets one answer, so its recipients must share a rule. The sender tries
+            # the others in a transaction of their own (RFC 5321 §4.5.3.1.10).
+            raise SmtpError("452 4.5.3 Send to this recipient separately")
+        return isinstance(treatment, Rule)
+
+    def trouble(self, client: Client, error: Exception) -> None:
+        if cause := self._cause(error):
+            journal.warning(f"client={client.address or 'local'} {cause}")
+
+    async def deliver(self, envelope: Envelope, spool: Spool, relay: Transaction) -> list[Reply]:
+        started = monotonic()
+        record = Record(new_id(), envelope.client.address, envelope.sender, envelope.recipients)
+        record.size = spool.size
+        excerpt, cause = None, ""
+        try:
+            if spool.error:
+                raise spool.error
+            treatment = self._treatment(envelope, envelope.recipients[0])
+            if isinstance(treatment, Rule):
+                message = self._message(spool)
+                excerpt, judgement = await self._judge(record, message, spool, treatment)
+                replies = await self._act(
+                    record, envelope, message, judgement, treatment, spool, relay
+                )
+            else:
+                record.action, record.label, raw = "learned", treatment, spool.message()
+                learn = self._reports.learn
+                replies = [await _run(self._learning, lambda: learn(envelope, treatment, raw))]
+        except Exception as error:
+            replies = [error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)]
+            cause = self._cause(error)
+        self._account(record, replies, cause, monotonic() - started)
+        if excerpt:
+            self._recorder.add(record, excerpt)
+        return [reply.noting(f"mailfilter id {record.id}") for reply in replies]
+
+    def _treatment(self, envelope: Envelope, recipient: str) -> Rule | str:
+        """A recipient's rule, or the label that mail to it teaches."""
+        label = self._reports.label(envelope.client, recipient)
+        return label or self._policy.rule(envelope.sender, recipient)
+
+    def _message(self, spool: Spool) -> Message:
+        try:
+            message = Message(spool.message())
+        except HeaderTooLargeError:
+            raise SmtpError("552 5.3.4 Header too large") from None
+        if message.hops > self._config.limits.hops:  # RFC 5321 §6.3
+            raise SmtpError("554 5.4.6 Too many hops")
+        return message
+
+    async def _judge(
+        self, record: Record, message: Message, spool: Spool, rule: Rule
+    ) -> tuple[Excerpt | None, Judgement]:
+        def read() -> Excerpt:
+            excerpt = take_excerpt(message.raw, rule.subject_tag or "", delivered=False)
+            spool.unload()
+            return excerpt
+
+        try:
+            excerpt = await _run(self._reading, read) if spool.on_disk else read()
+            if self._follower.stale:
+                await self._follower.freshen()
+            judgement = self._follower.filter.judge(excerpt, rule)
+            record.subject = excerpt.subject
+        except Exception as error:
+            journal.error(f"{record.id} could not be scored: {journal.describe(error)}")
+            excerpt, judgement = None, _UNSCORED
+        record.score, record.verdict, record.label = judgement[:3]
+        return excerpt, judgement
+
+    async def _act(
+        self,
+        record: Record,
+        envelope: Envelope,
+        message: Message,
+        judgement: Judgement,
+        rule: Rule,
+        spool: Spool,
+        relay: Transaction,
+    ) -> list[Reply]:
+        record.action = action = judgement.action
+        if action == "rejected":
+            return [Reply.of("550 5.7.1 Rejected as spam")]
+        if action == "quarantined":
+            relay.drop()
+            await _run(self._holding, lambda: self._hold(record, envelope, message))
+            return [Reply.of("250 2.0.0 Ok")]
+        fields = stamp.fields(record.id, judgement, envelope.client, self._config.hostname)
+        pieces = message.stamped(fields, rule.subject_tag if action == "tagged" else None)
+        return await relay.send(spool.streaming(pieces) if spool.on_disk else pieces)
+
+    def _hold(self, record: Record, envelope: Envelope, message: Message) -> None:
+        try:
+            self._quarantine.hold(record, msgpack.encode(envelope), message.raw[:])
+        except UserError as error:
+            raise SmtpError("452 4.3.1 Cannot store the message now", str(error)) from None
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, UpstreamError):
+            self._row[Cell.UPSTREAM_ERRORS] += 1
+            return f"upstream {self._config.upstream}: {error.cause}"
+        return error.cause if isinstance(error, SmtpError) else journal.describe(error)
+
+    def _account(self, record: Record, replies: list[Reply], cause: str, seconds: float) -> None:
+        record.reply = code = min(replies).code  # with LMTP, the best of the recipients' replies
+        if code >= 300 and record.action != "rejected":
+            record.action = "deferred" if code < 500 else "refused"
+        row = self._row
+        row[_CELLS[record.action]] += 1
+        row[_CELLS[record.verdict]] += record.action != "learned"
+        row[Cell.BYTES] += record.size
+        row[Cell.SECONDS] += seconds
+        more = len(record.recipients) - 1
+        journal.info(
+            f"{record.id} client={record.client or 'local'} from=<{field(record.sender)}> "
+            f"to=<{field(record.recipients[0])}>{f'+{more}' if more else ''} size={record.size} "
+            f"score={record.score:.2f} verdict={record.verdict} ms={seconds * 1000:.1f} "
+            f"reply={code}{f' cause={cause!a}' if cause else ''} action={record.action}"
+        )
+
+
+async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(thread, work)

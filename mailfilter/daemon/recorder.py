@@ -1,0 +1,69 @@
+"""Writes recent mail behind the relay's back. When the store lags, records are dropped."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ..config import Config
+from ..errors import UserError
+from ..mail.excerpt import Excerpt
+from ..store.recent import FLUSH_SECONDS, Recent, Record
+from . import journal
+from .board import Cell
+
+MAX_WAITING = 5000
+BATCH = 250  # messages to a row; one look-up reads a whole row
+HOUSEKEEPING_SECONDS = 10
+
+
+class Recorder:
+    def __init__(self, config: Config, node: str, row: "memoryview[float]") -> None:
+        self._recent = Recent(config)
+        self._on = config.limits.recent_days > 0
+        self._node, self._row = node, row
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: list[tuple[Record, Excerpt]] = []
+        self._unchecked = 0  # messages written since the size was last checked
+        self._check_every = max(1, config.limits.recent_size // 100_000)
+        self._tidied, self._reported = 0.0, -1
+        self._failing = False
+
+    def add(self, record: Record, excerpt: Excerpt) -> None:
+        if len(self._waiting) >= MAX_WAITING:
+            self._row[Cell.RECENT_DROPPED] += 1
+        elif self._on:
+            self._waiting.append((record, excerpt))
+
+    async def run(self) -> None:
+        while True:
+            await self.flush()
+            await asyncio.sleep(FLUSH_SECONDS)
+
+    async def flush(self) -> None:
+        batch, self._waiting = self._waiting, []
+        due = time.time() > self._tidied + HOUSEKEEPING_SECONDS
+        if not (batch or due or self._row[Cell.POSITION] != self._reported):
+            return
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch, due)
+            self._failing = False
+        except UserError as error:
+            if not self._failing:
+                journal.warning(f"{error}; mail flows, but may be missing from recent mail")
+            self._failing = True
+            self._row[Cell.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)
+            self._waiting = (batch + self._waiting)[-MAX_WAITING:]
+            await asyncio.sleep(1)
+
+    def _write(self, batch: list[tuple[Record, Excerpt]], due: bool) -> None:
+        position = int(self._row[Cell.POSITION])
+        if due or position != self._reported:
+            self._recent.report_position(self._node, position)
+            self._reported = position
+        while batch:
+            self._recent.add(batch[:BATCH])
+            self._unchecked += len(batch[:BATCH])
+            del batch[:BATCH]
+        if due or self._unchecked >= self._check_every:
+            self._recent.expire()
+            self._tidied, self._unchecked = time.time(), 0

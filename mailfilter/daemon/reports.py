@@ -1,0 +1,53 @@
+"""Feedback addresses: users forward mail as an attachment, and the attachment is learned."""
+
+import time
+
+from ..config import Config
+from ..errors import UserError
+from ..learner import Learner
+from ..mail.excerpt import take_excerpt
+from ..mail.mime import Raw, attached_messages
+from ..smtp.envelope import Client, Envelope, within
+from ..smtp.replies import Reply, SmtpError
+
+
+class Reports:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._addresses = config.feedback.addresses
+        self._allowed = within(config.feedback.clients)
+
+    def label(self, client: Client, recipient: str) -> str | None:
+        """What mail to this recipient teaches, or None if it is ordinary mail."""
+        label = self._addresses.get(recipient.lower()) if self._addresses else None
+        if label is None:
+            return None
+        # Behind a mail server our peer is that server; only XFORWARD names the real client.
+        real = client.forwarded or self._config.mode in ("proxy", "mx")
+        if real and self._allowed(client.address):
+            return label
+        if self._config.may_refuse:
+            raise SmtpError("550 5.7.1 Reports are taken from trusted clients only")
+        return None
+
+    def learn(self, envelope: Envelope, label: str, raw: Raw) -> Reply:
+        """Blocks until the lessons are durable."""
+        tag = self._config.subject_tag or ""
+        messages = [(label, take_excerpt(data, tag)) for data in attached_messages(raw)]
+        if not messages:
+            raise SmtpError("550 5.6.0 Forward the message as an attachment")
+        allowance = self._config.feedback.per_hour
+        if len(messages) > allowance:
+            raise SmtpError(f"550 5.6.0 Attach at most {allowance} messages")
+        source = f"report:{envelope.sender.lower() or envelope.client.address}"
+        learner = Learner(self._config)
+        try:
+            # Counted in the ledger, so the limit holds across workers, nodes and restarts.
+            if learner.taught_by(source, time.time() - 3600) + len(messages) > allowance:
+                raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
+            learner.learn(messages, source)
+        except UserError as error:
+            raise SmtpError("451 4.3.0 Cannot learn now, try again later", str(error)) from None
+        finally:
+            learner.db.close()
+        return Reply.of(f"250 2.0.0 Learned {len(messages)} as {ascii(label)[1:-1]}")

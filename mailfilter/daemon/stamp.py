@@ -1,0 +1,32 @@
+"""The header fields that we put on top of a message."""
+
+import time
+from email.utils import formatdate
+from functools import lru_cache
+
+from ..filter import Judgement
+from ..safe import field
+from ..smtp.envelope import Client
+
+
+def fields(message_id: str, judgement: Judgement, client: Client, hostname: str) -> bytes:
+    """SpamAssassin's shape, so that existing Sieve rules work."""
+    score, verdict, label, _, required, reason = judgement
+    lines = "X-Spam-Flag: YES\r\nX-Spam-Status: Yes" if verdict == "spam" else "X-Spam-Status: No"
+    lines += f", score={score:.2f} required={required:.2f} verdict={verdict}"
+    lines += f" reason={reason}\r\n" if reason else "\r\n"
+    if verdict not in ("untrained", "unscored"):
+        lines += f"X-Mailfilter-Label: {field(label)}\r\n"
+    origin = f"[{'IPv6:' * (':' in client.address)}{client.address}]" if client.address else "local"
+    # Received comes last: a message that starts with white space can only add to that field.
+    return (
+        f"{lines}X-Mailfilter-Id: {message_id}\r\n"
+        f"Received: from {client.helo or 'unknown'} ({origin})\r\n"
+        f"\tby {hostname} (mailfilter) with {client.protocol} id {message_id};\r\n"
+        f"\t{_date(int(time.time()))}\r\n"
+    ).encode()
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, localtime=True)

@@ -1,0 +1,197 @@
+"""The main process. It owns the sockets, keeps the workers running and talks to systemd.
+
+It loads neither numpy nor the model, so it stays small and is safe to fork.
+"""
+
+import os
+import resource
+import select
+import signal
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple, NoReturn
+
+from ..config import Config, endpoint
+from ..errors import UserError
+from ..store.files import state_folder
+from . import journal, listeners, systemd
+from .board import ROWS, Board, Cell
+
+STUCK_AFTER = 60  # seconds without a heartbeat
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
+
+
+class Site(NamedTuple):
+    """What a worker serves."""
+
+    config: Config
+    from_file: bool
+    tls: ssl.SSLContext | None
+    sockets: list[socket.socket]
+    metrics: socket.socket | None
+    node: str
+
+
+class Supervisor:
+    def __init__(self, load: Callable[[], Config], from_file: bool) -> None:
+        self._load = load
+        config = load()
+        sockets = systemd.inherited_sockets()
+        self._endpoints = [listeners.endpoint_of(sock) for sock in sockets] or config.listeners
+        tls = self._check(config)
+        sockets = sockets or [listeners.bind(address) for address in config.listeners]
+        self.endpoints = [listeners.endpoint_of(sock) for sock in sockets]
+        metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
+        node = f"{config.hostname}/{self.endpoints[0]}"
+        self.site = Site(config, from_file, tls, sockets, metrics, node)
+        self._board = Board()
+        self._workers: dict[int, tuple[int, Site]] = {}  # by process id: board row and site
+        self._next: Site | None = self.site  # whose workers are starting
+        self._stopping = False
+        self._respawn_at = 0.0
+
+    def run(self, ready: Callable[[], None]) -> int:
+        with suppress(ValueError, OSError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        self._lifeline = os.pipe()
+        self._wakeup = os.pipe()
+        os.set_blocking(self._wakeup[1], False)
+        signal.set_wakeup_fd(self._wakeup[1])
+        for number in _SIGNALS:
+            signal.signal(number, lambda *_: None)
+        self._staff(self.site)
+        status = 0
+        while self._workers or not self._stopping:
+            waking = select.select(self._wakeup[:1], [], [], 0.01 if self._next else 0.25)[0]
+            signals = os.read(self._wakeup[0], 64) if waking else b""
+            if signal.SIGTERM in signals or signal.SIGINT in signals:
+                self._stop()
+            elif signal.SIGHUP in signals and not self._stopping:
+                self._reload()
+            if not self._reap():
+                status = 1
+                self._stop()
+            if self._next and all(self._beats(self._next)):
+                self._switch(self._next, ready)
+            if not self._stopping:
+                self._watch()
+        return status
+
+    def _check(self, config: Config) -> ssl.SSLContext | None:
+        listeners.check_exposure(config, self._endpoints)
+        tls = listeners.tls_context(config)
+        state_folder(config.state)
+        if not config.upstream:
+            for name in ("", "tmp", "new", "cur"):
+                Path(config.state, "Maildir", name).mkdir(0o700, exist_ok=True)
+        if config.reject_above is not None and not config.may_refuse:
+            journal.warning(f"in mode {config.mode} spam is never refused: it would bounce")
+        return tls
+
+    def _reload(self) -> None:
+        systemd.notify("RELOADING=1")
+        try:
+            config, old = self._load(), self.site.config
+            for key in ("listen", "metrics", "state"):
+                if getattr(config, key) != getattr(old, key):
+                    raise UserError(f"{key}: changing this needs a restart")
+            site = self.site._replace(config=config, tls=self._check(config))
+        except UserError as error:
+            self._keep_old(str(error))
+            return
+        self._signal(signal.SIGTERM, lambda other: other is self._next and other is not self.site)
+        self._next = site
+        self._staff(site)
+
+    def _keep_old(self, cause: str) -> None:
+        journal.error(f"{cause}; the old config stays in use")
+        systemd.notify("READY=1")
+
+    def _switch(self, site: Site, ready: Callable[[], None]) -> None:
+        self._signal(signal.SIGUSR1, lambda other: other is not site)
+        if site is self.site:
+            ready()
+        else:
+            journal.info("reloaded")
+        self.site, self._next = site, None
+        systemd.notify("READY=1")
+
+    def _stop(self) -> None:
+        if not self._stopping:
+            systemd.notify("STOPPING=1")
+            for sock in self.site.sockets:
+                sock.close()
+        self._stopping, self._next = True, None
+        self._signal(signal.SIGTERM, lambda _: True)
+
+    def _reap(self) -> bool:
+        """False if the first workers could not start."""
+        while self._workers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            row, site = self._workers.pop(ended[0])
+            started = bool(self._board.rows[row][Cell.HEARTBEAT])
+            self._board.clear(row)
+            if site is self._next:
+                if site is self.site:
+                    return False
+                self._signal(signal.SIGTERM, lambda other: other is self._next)
+                self._next = None
+                self._keep_old("a worker could not start")
+            elif site is self.site and not self._stopping:
+                code = os.waitstatus_to_exitcode(ended[1])
+                journal.error(f"worker {ended[0]} ended with status {code}; starting another")
+                self._board.rows[row][Cell.RESTARTS] += 1
+                self._respawn_at = monotonic() + (0 if started else 5)
+        return True
+
+    def _watch(self) -> None:
+        for pid, (row, _) in self._workers.items():
+            if 0 < self._board.rows[row][Cell.HEARTBEAT] < monotonic() - STUCK_AFTER:
+                os.kill(pid, signal.SIGKILL)
+        if monotonic() >= self._respawn_at:
+            self._staff(self.site)
+        if any(self._board.live(Cell.HEARTBEAT)):
+            systemd.notify("WATCHDOG=1")
+
+    def _beats(self, site: Site) -> list[float]:
+        rows = [row for row, own in self._workers.values() if own is site]
+        return [self._board.rows[row][Cell.HEARTBEAT] for row in rows]
+
+    def _signal(self, number: int, chosen: Callable[[Site], bool]) -> None:
+        for pid, (_, site) in self._workers.items():
+            if chosen(site):
+                os.kill(pid, number)
+
+    def _staff(self, site: Site) -> None:
+        missing = (site.config.workers or os.cpu_count() or 1) - len(self._beats(site))
+        free = sorted(set(range(ROWS)) - {row for row, _ in self._workers.values()})
+        for row in free[: max(0, missing)]:
+            # A signal must not reach the child while it still has our handlers.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+            if not (pid := os.fork()):
+                self._work(site, row)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            self._workers[pid] = row, site
+
+    def _work(self, site: Site, row: int) -> NoReturn:
+        status = 1
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in _SIGNALS:
+                ours = number in (signal.SIGINT, signal.SIGHUP)  # a terminal sends these to all
+                signal.signal(number, signal.SIG_IGN if ours else signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            for descriptor in (*self._wakeup, self._lifeline[1]):
+                os.close(descriptor)
+            from .worker import Worker
+
+            Worker(site, self._board, row).run(self._lifeline[0])
+            status = 0
+        except BaseException as error:
+            journal.error(str(error) if isinstance(error, UserError) else journal.describe(error))
+        finally:
+            os._exit(status)

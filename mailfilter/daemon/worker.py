@@ -1,0 +1,101 @@
+"""One worker process. Its config never changes: a reload starts new workers."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import ssl
+import sys
+from contextlib import suppress
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import uvloop
+
+from ..smtp.server import Server
+from . import journal
+from .board import Board, Cell
+from .follower import Follower
+from .gate import Gate
+from .recorder import Recorder
+
+if TYPE_CHECKING:
+    from .supervisor import Site
+
+SWEEP_SECONDS = 0.25
+
+
+class Worker:
+    def __init__(self, site: "Site", board: Board, row: int) -> None:
+        self._site, self._board, self._row = site, board, board.rows[row]
+        self._follower = Follower(site.config, site.from_file, self._row)
+        self._recorder = Recorder(site.config, site.node, self._row)
+        gate = Gate(site.config, self._follower, self._recorder, self._row)
+        self._server = Server(site.config, gate, site.tls)
+        self._metrics: asyncio.Server | None = None
+        self._leaving = asyncio.Event()
+        self._dismiss_at = float("inf")
+
+    def run(self, lifeline: int) -> None:
+        sys.setswitchinterval(0.001)  # a busy thread hands back to the sessions within 1 ms
+        gc.freeze()
+        gc.set_threshold(20_000)
+        uvloop.run(self._serve(lifeline))
+
+    async def _serve(self, lifeline: int) -> None:
+        loop = asyncio.get_running_loop()
+        limits = self._site.config.limits
+        loop.set_exception_handler(_unexpected)
+        loop.add_signal_handler(signal.SIGTERM, self._leave, 0)
+        # After a reload our sessions go on in peace, for as long as one message may take.
+        loop.add_signal_handler(signal.SIGUSR1, self._leave, limits.data_timeout)
+        loop.add_reader(lifeline, os._exit, 1)  # the supervisor was killed: free the port
+        await self._server.listen(self._site.sockets)
+        if self._site.metrics:
+            await self._serve_metrics(self._site.metrics)
+        tasks = [asyncio.create_task(job.run()) for job in (self._follower, self._recorder)]
+
+        while not self._leaving.is_set():
+            self._sweep()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._leaving.wait(), SWEEP_SECONDS)
+        await asyncio.sleep(0.02)  # connections accepted just now become sessions
+        while self._server.sessions:
+            if (late := monotonic() - self._dismiss_at) >= 0:
+                self._server.dismiss(in_transaction_too=late > limits.drain_timeout)
+            self._sweep()
+            await asyncio.sleep(0.05)
+
+        for task in tasks:
+            task.cancel()
+        if self._server.upstream:
+            self._server.upstream.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._recorder.flush(), 5)
+        self._follower.save()
+
+    def _sweep(self) -> None:
+        self._row[Cell.HEARTBEAT] = monotonic()
+        self._row[Cell.SESSIONS] = len(self._server.sessions)
+        self._server.sweep()
+
+    def _leave(self, grace: float) -> None:
+        self._dismiss_at = min(self._dismiss_at, monotonic() + grace)
+        self._server.stop_listening()
+        if self._metrics:
+            self._metrics.close()
+        self._leaving.set()
+
+    async def _serve_metrics(self, sock: socket.socket) -> None:
+        from .metrics import Metrics
+
+        metrics = Metrics(self._board, lambda: self._follower.filter.state.model.sizes)
+        self._metrics = await asyncio.start_server(metrics.answer, sock=sock)
+
+
+def _unexpected(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+    problem = context.get("exception")
+    if not isinstance(problem, ssl.SSLError | ConnectionError):  # those are the client's affair
+        detail = journal.describe(problem) if isinstance(problem, BaseException) else ""
+        journal.error(f"{context['message']} {detail}")

@@ -1,0 +1,16 @@
+"""Failures that are told to the user in a sentence, and not as a traceback."""
+
+
+class UserError(Exception):
+    """Its text names the cause and, where there is one, the fix."""
+
+
+class StoreError(UserError):
+    """The store cannot be used right now: locked, full, damaged or out of reach."""
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word.lower(), choices, 1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}."

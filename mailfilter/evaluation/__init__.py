@@ -1,0 +1,1 @@
+"""Measuring and showing a model. Nothing here changes the live one."""

@@ -1,0 +1,105 @@
+"""Ways to test the real tokenizer and trainer on labelled messages.
+
+Every message is scored as new mail: the memory of what was taught, which gives a lesson its own
+label back, is not used, and copies of a message count as separate lessons.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from ..bayes.model import Model
+from ..bayes.settings import Settings
+from ..bayes.tokens import Slots, Tokenizer, Tokens
+from ..bayes.training import Lesson, MemoryLedger, Trainer
+from ..errors import UserError
+from ..mail.labelled import Item
+from ..store.ledger import seed
+
+
+class Sample(NamedTuple):
+    name: str
+    label: str
+    seed: int
+    slots: Slots
+
+
+class Result(NamedTuple):
+    name: str
+    label: str
+    score: float
+    guess: str
+
+
+def prepare(items: Iterable[Item], settings: Settings) -> list[Sample]:
+    known: list[tuple[str, str, int]] = []
+
+    def excerpts() -> Iterator[tuple[str, str]]:
+        for item in items:
+            known.append((item.source, item.label, seed(item.excerpt.digest())))
+            yield item.excerpt
+
+    slots = list(Tokenizer(settings).each(excerpts()))
+    return [Sample(*facts, tokens) for facts, tokens in zip(known, slots, strict=True)]
+
+
+class Trial:
+    """A model of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.model = Model(settings)
+        self._trainer = Trainer(self.model, MemoryLedger(self.model))
+        self._taught = 0
+
+    def learn(self, samples: Sequence[Sample]) -> None:
+        first, self._taught = self._taught, self._taught + len(samples)
+        self._trainer.learn(
+            [Lesson(k, s.seed, s.label, s.slots) for k, s in enumerate(samples, first)]
+        )
+
+    def test(self, samples: Sequence[Sample]) -> list[Result]:
+        results: list[Result] = []
+        for at in range(0, len(samples), 256):
+            some = samples[at : at + 256]
+            tokens = Tokens.join([sample.slots for sample in some])
+            scores = self.model.scores(tokens)
+            guesses = (
+                self.model.winners(tokens, scores) if self.model.sizes else ["ham"] * len(some)
+            )
+            results += (
+                Result(sample.name, sample.label, score, guess)
+                for sample, score, guess in zip(some, scores, guesses, strict=True)
+            )
+        return results
+
+
+Tick = Callable[[], object]
+
+
+def online(samples: Sequence[Sample], settings: Settings, tick: Tick = bool) -> list[Result]:
+    """Score, then learn, each message in order."""
+    trial, results = Trial(settings), []
+    for sample in samples:
+        results += trial.test([sample])
+        trial.learn([sample])
+        tick()
+    return results
+
+
+def split(samples: Sequence[Sample], settings: Settings, tested: Iterable[int]) -> list[Result]:
+    """Learn the others in bulk, then score the messages at these places."""
+    places = set(tested)
+    if not 0 < len(places) < len(samples):
+        raise UserError(f"{len(samples)} messages are too few to both learn from and test on")
+    trial = Trial(settings)
+    trial.learn([sample for at, sample in enumerate(samples) if at not in places])
+    return trial.test([samples[at] for at in sorted(places)])
+
+
+def holdouts(size: int, share: float, repeats: int, random: Random) -> list[list[int]]:
+    return [random.sample(range(size), round(size * share)) for _ in range(repeats)]
+
+
+def folds(size: int, count: int, random: Random) -> list[list[int]]:
+    order = random.sample(range(size), size)
+    return [order[start::count] for start in range(count)]

@@ -1,0 +1,1 @@
+"""Mail as bytes: reading mailboxes, taking excerpts and splicing headers."""

@@ -1,0 +1,93 @@
+"""Sources that carry their own labels: an index, a table, or a folder per label."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..config import label_name
+from ..errors import UserError
+from .excerpt import Excerpt, take_excerpt
+from .mailboxes import Skip, read_message, read_source
+from .textfile import read_text
+
+
+class Item(NamedTuple):
+    name: str
+    label: str
+    excerpt: Excerpt
+
+    @property
+    def source(self) -> str:
+        """The name as valid Unicode, which a file's name need not be."""
+        return self.name if self.name.isascii() else os.fsencode(self.name).decode(errors="replace")
+
+
+class Reader(NamedTuple):
+    skip: Skip
+    subject_tag: str = ""
+    label_column: str | None = None
+    text_column: str | None = None
+
+    def source(self, source: str, label: str = "") -> Iterator[Item]:
+        for name, raw in read_source(source, self.skip):
+            yield Item(name, label, take_excerpt(raw, self.subject_tag))
+
+    def labelled(self, path: Path) -> Iterator[Item]:
+        if path.is_dir():
+            return self._folders(path)
+        if path.suffix.lower() in (".csv", ".tsv") or self.label_column or self.text_column:
+            return self._table(path)
+        return self._lines(path)
+
+    def _folders(self, path: Path) -> Iterator[Item]:
+        for folder in sorted(path.iterdir()):
+            if folder.is_dir() and not folder.name.startswith("."):
+                yield from self.source(str(folder), _label(folder.name, str(folder)))
+            else:
+                self.skip(str(folder), "not a label's folder")
+
+    def _table(self, path: Path) -> Iterator[Item]:
+        from .table import read_table
+
+        for line, label, text in read_table(path, self.label_column, self.text_column):
+            name = f"{path}:{line}"
+            yield Item(name, _label(label, f"{path}, line {line}"), Excerpt.of_text(text))
+
+    def _lines(self, path: Path) -> Iterator[Item]:
+        folder = os.path.join(os.path.dirname(path), "")
+        labels: dict[str, str] = {}
+        first = True
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            line = line.strip()
+            if not line or line[0] == "#":
+                continue
+            match = _INDEX_LINE.fullmatch(line)
+            if not match:
+                raise UserError(f"{path}, line {number}: expected LABEL PATH")
+            label, name = match[1], match[2]
+            title, first = first and name.lower() in _TITLES, False
+            file = name if name[0] == "/" else folder + name
+            if (title or "\\" in name) and not os.path.isfile(file):
+                if title:
+                    continue
+                file = file.replace("\\", "/")
+            try:
+                raw = read_message(file)
+            except UserError as error:
+                raise UserError(f"{path}, line {number}: {error}") from None
+            if label not in labels:
+                labels[label] = _label(label, f"{path}, line {number}")
+            yield Item(file, labels[label], take_excerpt(raw, self.subject_tag))
+
+
+_INDEX_LINE = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([^"]+)"?')
+_TITLES = ("path", "file", "filename", "message")
+
+
+def _label(text: str, where: str) -> str:
+    try:
+        return label_name(text)
+    except ValueError as error:
+        raise UserError(f"{where}: {error}") from None

@@ -1,0 +1,214 @@
+"""Walk a MIME tree without copying it, and decode only what is asked for.
+
+Nothing here raises on bad mail: spam is full of broken MIME that mail readers still show.
+The work is bounded by the limits below, whatever the message holds.
+"""
+
+import binascii
+import re
+from collections.abc import Iterator
+from mmap import mmap
+from typing import NamedTuple
+
+import webencodings
+
+Raw = bytes | mmap
+
+MAX_HEAD = 256 * 1024
+MAX_PARTS = 200
+MAX_DEPTH = 20
+# Searches run in windows so that a thread that reads a large message lets the others run.
+WINDOW = 256 * 1024
+# Each level of nesting scans its parts again; this many bytes in all is ample for real mail.
+MAX_SCAN = 256 * 1024 * 1024
+
+_HEAD_END = re.compile(rb"\n\r?\n")
+_NOT_A_FIELD = re.compile(rb"\n(?![!-9;-~]++[ \t]*+:|[ \t])")
+_FOLD = re.compile(rb"\n[ \t]+")
+_CONTENT = re.compile(rb"\ncontent-(type|transfer-encoding|disposition) *: *([^\n]{0,2000})", re.I)
+_TYPE = re.compile(rb"[\w.+-]+/[\w.+-]+")
+_BOUNDARY = re.compile(rb'boundary(?:\*\d*)?\s*=\s*(?:"([^"]*)|([^\s;]+))', re.I)
+_CHARSET = re.compile(rb"charset\s*=\s*[\"']?([\w:.-]+)", re.I)
+_NAME = re.compile(rb'[;\s](file)?name(?:\*\d+)?(\*?)\s*=\s*(?:"([^"]*)|([^;]*))', re.I)
+_BASE64_RUN = re.compile(rb"[A-Za-z0-9+/\s]*")
+_WORD = rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?\n]*)\?="
+_ENCODED_WORD = re.compile(_WORD + rb"(?:[ \t]+(?==\?))?", re.I)
+_MESSAGE_TYPES = (b"message/rfc822", b"message/global")
+_SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-8859-15"}
+
+
+class Part(NamedTuple):
+    """A header block and where its body lies."""
+
+    head: bytes  # unfolded, each field after a bare LF
+    raw: Raw
+    start: int
+    end: int
+    type: bytes
+    encoding: bytes
+    parameters: bytes  # of Content-Type and Content-Disposition
+
+    def content(self, limit: int) -> bytes:
+        """The first `limit` bytes of the body, freed of their transfer encoding."""
+        data = self.raw[self.start : min(self.end, self.start + limit)]
+        if self.encoding.startswith(b"base64"):
+            return _base64(data)
+        if self.encoding.startswith(b"quoted-printable"):
+            return binascii.a2b_qp(data)
+        return data
+
+    def text(self, limit: int) -> bytes:
+        """The same as UTF-8."""
+        charset = _CHARSET.search(self.parameters)
+        return to_utf8(self.content(limit), charset[1] if charset else b"")
+
+    def filename(self) -> bytes:
+        pieces = _NAME.findall(self.parameters)
+        if not pieces:
+            return b""
+        pieces = [piece for piece in pieces if piece[0]] or pieces
+        name = b"".join(quoted or bare.strip() for _, _, quoted, bare in pieces)
+        if pieces[0][1] and name.count(b"'") >= 2:  # RFC 2231 §4: charset'language'percent-text
+            charset, _, name = name.split(b"'", 2)
+            return to_utf8(binascii.a2b_qp(name.replace(b"%", b"=")), charset)
+        return decode_words(name)
+
+
+def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
+    """Recode by the WHATWG labels, which read mail as its senders mean it; unknown is UTF-8."""
+    if data.isascii() and charset.lower() in _SEVEN_BIT:
+        return data
+    encoding = webencodings.lookup(charset.decode("latin-1")) or webencodings.UTF8
+    text: str = webencodings.decode(data, encoding, errors="replace")[0]
+    return text.encode(errors="replace")
+
+
+def decode_words(value: bytes) -> bytes:
+    """Header text with its RFC 2047 encoded words as UTF-8."""
+
+    def decode(word: re.Match[bytes]) -> bytes:
+        charset, kind, text = word.groups()
+        data = _base64(text) if kind in b"bB" else binascii.a2b_qp(text, header=True)
+        return to_utf8(data, charset).replace(b"\n", b" ")
+
+    return _ENCODED_WORD.sub(decode, value) if b"=?" in value else value
+
+
+def _base64(data: bytes) -> bytes:
+    """Decode the leading base64, with or without its padding; a list's footer may follow."""
+    pieces = []
+    for block in data.split(b"=", 1000):  # some senders pad every line
+        run = _BASE64_RUN.match(block)
+        digits = run[0] if run else b""
+        letters = digits.translate(None, b" \t\r\n\v\f")
+        whole = letters[:-1] if len(letters) % 4 == 1 else letters
+        pieces.append(binascii.a2b_base64(whole + b"=="))
+        if len(digits) < len(block):
+            break
+    return b"".join(pieces)
+
+
+def find(raw: Raw, needle: bytes, start: int, end: int) -> int:
+    for at in range(start, end, WINDOW):
+        found = raw.find(needle, at, min(end, at + WINDOW + len(needle)))
+        if found >= 0:
+            return found
+    return -1
+
+
+def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") -> Part:
+    """Split off the header. As in Postfix, the first line that is no field starts the body."""
+    limit = min(end, start + MAX_HEAD)
+    if _NOT_A_FIELD.match(b"\n" + raw[start : min(limit, start + 100)]):
+        blank = 2 if raw[start : start + 2] == b"\r\n" else raw[start : start + 1] == b"\n"
+        return Part(b"", raw, min(end, start + blank), end, default, b"", b"")
+    stop = _NOT_A_FIELD.search(raw, start, limit)
+    cut = stop.start() if stop else limit
+    head = _FOLD.sub(b" ", b"\n" + raw[start:cut].replace(b"\r", b""))
+    if cut >= limit - 100 and limit < end:  # an oversized header: pass over the rest of it
+        cut = max(cut, find(raw, b"\n\r\n", cut, end), 0)
+    gap = _HEAD_END.match(raw, cut, end)
+    kind, encoding, parameters = b"", b"", b""
+    for name, value in _CONTENT.findall(head):
+        if len(name) == len(b"transfer-encoding"):
+            encoding = encoding or value.lower()
+            continue
+        parameters += b";" + value
+        if len(name) == len(b"type") and not kind and (named := _TYPE.match(value)):
+            kind = named[0].lower()
+        if len(parameters) > 4000:
+            break
+    body = gap.end() if gap else min(cut + 1, end)
+    return Part(head, raw, body, end, kind or default, encoding, parameters)
+
+
+class Walk:
+    """One pass over a message's parts, with the budgets that they share."""
+
+    def __init__(self, into_messages: bool = True) -> None:
+        self.into_messages = into_messages
+        self.parts = MAX_PARTS
+        self.scan = MAX_SCAN
+
+    def leaves(self, part: Part, depth: int = 0) -> Iterator[Part]:
+        """The parts that a reader is shown. An attached message comes before its own parts."""
+        if part.type.startswith(b"multipart/") and depth < MAX_DEPTH:
+            children = list(self._children(part))
+            if not children:  # the boundary never appears: readers show the body as text
+                yield part._replace(type=b"text/plain")
+            elif part.type == b"multipart/alternative":
+                # Only one form is shown, so words in the others could only mislead.
+                forms = [list(self.leaves(child, depth + 1)) for child in reversed(children)]
+                yield from max(forms, key=_richness)
+            else:
+                for child in children:
+                    yield from self.leaves(child, depth + 1)
+            return
+        yield part
+        if part.type in _MESSAGE_TYPES and self.into_messages and depth < MAX_DEPTH:
+            self.parts -= 1
+            if self.parts > 0:
+                yield from self.leaves(_inner(part), depth + 1)
+
+    def _children(self, part: Part) -> Iterator[Part]:
+        pieces = _BOUNDARY.findall(part.parameters)
+        self.scan -= part.end - part.start
+        if not pieces or self.scan < 0:
+            return
+        raw, end = part.raw, part.end
+        delimiter = b"\n--" + b"".join(a or b for a, b in pieces).rstrip()
+        default = b"message/rfc822" if part.type == b"multipart/digest" else b"text/plain"
+        start, at = -1, max(part.start - 1, 0)
+        while self.parts > 0 and (found := find(raw, delimiter, at, end)) >= 0:
+            self.parts -= 1
+            at = found + len(delimiter)
+            line, newline, _ = raw[at : min(end, at + 80)].partition(b"\n")
+            if line.strip() not in (b"", b"--"):  # only the prefix of another boundary
+                continue
+            if start >= 0:
+                yield read_part(raw, min(start, found), found, default)
+            if line.startswith(b"--"):
+                return
+            start = at + len(line) + len(newline)
+        if start >= 0:
+            yield read_part(raw, start, end, default)
+
+
+def attached_messages(raw: Raw) -> Iterator[bytes]:
+    """The messages attached to this one, but not those attached to them."""
+    for part in Walk(into_messages=False).leaves(read_part(raw, 0, len(raw))):
+        if part.type in _MESSAGE_TYPES or part.filename().lower().endswith(b".eml"):
+            yield part.content(len(raw))
+
+
+def _inner(part: Part) -> Part:
+    """The message inside a message/rfc822 part."""
+    if part.encoding.startswith((b"base64", b"quoted-printable")):
+        data = part.content(MAX_HEAD)
+        return read_part(data, 0, len(data))
+    return read_part(part.raw, part.start, part.end)
+
+
+def _richness(form: list[Part]) -> int:
+    kinds = {part.type for part in form if part.end - part.start > 2}
+    return 2 * (b"text/html" in kinds) or b"text/plain" in kinds

@@ -1,0 +1,31 @@
+"""Choose the messages whose labels would teach the model the most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .bayes.model import Model
+from .bayes.tokens import Slots, Tokens
+
+
+class Pool:
+    """Unlabelled messages. The next to ask about is the one that the model is least sure of."""
+
+    def __init__(self, documents: Sequence[Slots]) -> None:
+        self._tokens = Tokens.join(documents)
+        self._open = np.ones(len(documents), np.bool_)
+
+    def take(self, model: Model) -> tuple[int, float] | None:
+        """A message's place and its present score, or None when all have been taken."""
+        if not self._open.any():
+            return None
+        scores = np.array(self.scores(model))
+        place = int(np.where(self._open, abs(scores), np.inf).argmin())
+        self._open[place] = False
+        return place, float(scores[place])
+
+    def put_back(self, place: int) -> None:
+        self._open[place] = True
+
+    def scores(self, model: Model) -> list[float]:
+        return model.scores(self._tokens)

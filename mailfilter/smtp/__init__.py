@@ -1,0 +1,1 @@
+"""SMTP and LMTP in lockstep with an upstream. Nothing here knows what spam is."""

@@ -1,0 +1,126 @@
+"""Who sends a message to whom. Commands are relayed as written; we only read a copy."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from ipaddress import ip_address
+
+from msgspec import Struct, structs
+
+from ..config import networks
+from .replies import SmtpError
+
+# RFC 5321 §4.1.2, with the liberties that real senders take: a space, or no angle brackets.
+_PATH = re.compile(
+    r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]+))"""
+    r"""((?: +[^ <>]+| +AUTH=<.*?>)*)""",
+    re.I,
+)
+_CONTROL = re.compile(r"[\0-\x1f\x7f]")
+_XTEXT = re.compile(r"\+([0-9A-F]{2})")
+_NOT_IN_NAME = re.compile(r"[^\w.:\[\]-]", re.A)
+_UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]")
+
+
+class Client(Struct, frozen=True):
+    address: str = ""  # empty when unknown, as on a Unix socket
+    port: int = 0
+    server: tuple[str, int] = ("", 0)  # what it connected to
+    helo: str = ""
+    name: str = ""
+    protocol: str = "SMTP"
+    forwarded: bool = False  # told by a trusted peer, through XFORWARD
+
+    def forward(self, argument: str) -> "Client":
+        """This client with the attributes of an XFORWARD command."""
+        client = self if self.forwarded else Client(server=self.server, forwarded=True)
+        for attribute in argument.split() or [""]:
+            name, equals, value = attribute.partition("=")
+            value = _XTEXT.sub(lambda match: chr(int(match[1], 16)), value)
+            value = "" if value.upper() in _UNKNOWN else value
+            try:
+                match name.upper() if equals else "":
+                    case "ADDR":
+                        address = re.sub("(?i)^ipv6:", "", value)
+                        client = structs.replace(client, address=value and plain_ip(address))
+                    case "PORT":
+                        client = structs.replace(client, port=int(value or 0) & 0xFFFF)
+                    case "NAME" | "HELO":
+                        client = structs.replace(client, **{name.lower(): host_name(value)})
+                    case "PROTO":
+                        client = structs.replace(client, protocol=host_name(value) or "SMTP")
+                    case "IDENT" | "SOURCE":
+                        pass
+                    case _:
+                        raise ValueError
+            except ValueError:
+                raise SmtpError("501 5.5.4 Bad XFORWARD attribute") from None
+        return client
+
+
+class Envelope(Struct):
+    client: Client
+    sender: str
+    mail: bytes  # the command, as written
+    recipients: list[str] = []
+    rcpts: list[bytes] = []
+
+
+def read_path(keyword: str, argument: str | None) -> tuple[str, str]:
+    """The address and the parameters of MAIL FROM or RCPT TO."""
+    match = _PATH.fullmatch(argument) if argument and not _CONTROL.search(argument) else None
+    if not match or match[1].upper() != keyword:
+        raise SmtpError(f"501 5.5.4 Syntax: {keyword}:<address>")
+    address = match[2] or match[3] or ""
+    if not address.isascii():
+        address = address.encode(errors="surrogateescape").decode(errors="replace")
+    return address, match[4]
+
+
+def host_name(text: str) -> str:
+    """A name that a client claims, safe in a header or a command."""
+    return _NOT_IN_NAME.sub("_", text[:255])
+
+
+@lru_cache(maxsize=4096)
+def plain_ip(text: str) -> str:
+    address = ip_address(text.partition("%")[0])
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def within(texts: list[str]) -> Callable[[str], bool]:
+    """A quick test of whether an address is in one of these networks."""
+    ranges = networks(texts)
+
+    @lru_cache(maxsize=4096)
+    def test(address: str) -> bool:
+        return bool(address) and any(ip_address(address) in network for network in ranges)
+
+    return test
+
+
+class Domains:
+    """The recipients that an exposed listener takes.
+
+    Behind a proxy every client looks local to the mail server, which would then relay for it.
+    """
+
+    def __init__(self, domains: Iterable[str]) -> None:
+        self._names = set()
+        for domain in domains:
+            dot, name = "." * domain.startswith("."), domain.lower().lstrip(".")
+            self._names.add(dot + name)
+            with suppress(UnicodeError):
+                self._names.add(dot + name.encode("idna").decode())
+                self._names.add(dot + name.encode("idna").decode("idna"))
+        self._parents = tuple(name for name in self._names if name.startswith("."))
+
+    def check(self, recipient: str) -> None:
+        if not self._names or recipient.lower() == "postmaster":  # RFC 5321 §4.5.1
+            return
+        local, _, domain = recipient.lower().rpartition("@")
+        ours = domain in self._names or domain.endswith(self._parents)
+        # Postfix routes u%outside@ours, outside!u@ours and "u@outside"@ours outside.
+        if not (local and ours) or re.search(r"[%!@]", local) or re.search(r"[^\w.-]", domain):
+            raise SmtpError("554 5.7.1 Relay access denied")

@@ -1,0 +1,238 @@
+"""The commands of one inbound SMTP or LMTP session."""
+
+import asyncio
+import re
+from math import inf
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from aiosmtpd.proxy_protocol import ProxyData
+from msgspec import structs
+
+from .envelope import Client, Envelope, host_name, plain_ip, read_path
+from .inbound import Inbound
+from .relay import Transaction, begin
+from .replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from .spool import Spool
+
+if TYPE_CHECKING:
+    from .server import Server
+
+MAX_WASTED = 100  # commands between two messages, beyond one per recipient
+PROXY_TIMEOUT = 10
+
+_OK = b"250 2.0.0 Ok\r\n"
+_SIZE = re.compile(r" SIZE=(\d{1,20})", re.I)
+_COMMANDS = "HELO EHLO LHLO STARTTLS XFORWARD MAIL RCPT DATA RSET NOOP VRFY HELP QUIT"
+
+
+class Session(Inbound):
+    hooks = ("handle_PROXY", *(f"smtp_{command}" for command in _COMMANDS.split()))
+
+    def __init__(self, server: "Server") -> None:
+        config = server.config
+        banner = "LMTP mailfilter" if server.lmtp else "ESMTP mailfilter"
+        super().__init__(config.hostname, banner, config.limits.idle_timeout)
+        self.server = server
+        self.client = Client()
+        self.progressed = monotonic()  # when it connected, or last completed a message
+        self.relay: Transaction | None = None
+        self._envelope: Envelope | None = None
+        self._forwarded: Client | None = None
+        self._failure: Reply | None = None  # why the transaction broke off
+        self._offered: list[str] = []
+        self._secure = False
+        self._wasted = 0
+
+    @property
+    def waiting(self) -> bool:
+        """For the client, and not for the upstream or for ourselves."""
+        return self.deadline < inf
+
+    def opened(self, transport: asyncio.BaseTransport) -> None:
+        peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        if isinstance(own, tuple):
+            if not peer:  # already gone
+                self.hang_up()
+                return
+            self.client = Client(plain_ip(peer[0]), peer[1], (own[0], own[1]))
+        if self.server.is_balancer(self.client.address):
+            self.expect_proxy_header(PROXY_TIMEOUT)
+            self.server.admit(self, counted=False)
+        else:
+            self.server.admit(self)
+
+    def closed(self) -> None:
+        self._reset()
+        self.server.release(self)
+
+    def failed(self, error: Exception) -> None:
+        reply = self._reply_to(error)
+        if isinstance(error, UpstreamError) or not isinstance(error, SmtpError):
+            # Recipients that were accepted may be gone with the connection. What is left of the
+            # transaction must fail too, and with a 4xx, or a pipelining client could bounce it.
+            self._reset()
+            self._failure = reply
+        self._answer(reply)
+
+    async def handle_PROXY(self, _: object, __: object, ___: object, proxy: ProxyData) -> bool:
+        if proxy.src_port is not None:
+            server = str(proxy.dst_addr), proxy.dst_port or 0
+            self.client = Client(plain_ip(str(proxy.src_addr)), proxy.src_port, server)
+        else:  # a health check, or a client that the balancer cannot name: never a trusted one
+            self.client = Client(forwarded=True)
+        self.server.admit(self)
+        return True
+
+    async def smtp_HELO(self, name: str | None) -> None:
+        self._hello("HELO", name)
+        self.say(b"250 %b\r\n" % self.hostname.encode())
+
+    async def smtp_EHLO(self, name: str | None, command: str = "EHLO") -> None:
+        self._hello(command, name)
+        self.deadline = inf
+        self._offered = await self.server.offers(self.client)
+        lines = [self.hostname, *self._offered]
+        if self.server.tls and not self._secure:
+            lines.append("STARTTLS")
+        if self.server.trusts(self.client):
+            lines.append("XFORWARD NAME ADDR PORT PROTO HELO")
+        last = lines.pop()
+        self.say(("".join([f"250-{line}\r\n" for line in lines]) + f"250 {last}\r\n").encode())
+
+    async def smtp_LHLO(self, name: str | None) -> None:
+        await self.smtp_EHLO(name, "LHLO")
+
+    async def smtp_STARTTLS(self, argument: str | None) -> None:
+        if not self.server.tls or self._secure or argument:
+            raise SmtpError("502 5.5.1 STARTTLS is not available")
+        self._reset()
+        self.say(b"220 2.0.0 Ready to start TLS\r\n")
+        self._secure = True
+        self.client = structs.replace(self.client, helo="")  # RFC 3207 §4.2
+        await self.start_tls(self.server.tls)
+
+    async def smtp_XFORWARD(self, argument: str | None) -> None:
+        if not self.server.trusts(self.client):
+            raise SmtpError("550 5.7.0 XFORWARD is for trusted peers only")
+        if self._envelope:
+            raise SmtpError("503 5.5.1 A transaction is in progress")
+        self._forwarded = (self._forwarded or self.client).forward(argument or "")
+        self._answer(Reply(250, _OK))
+
+    async def smtp_MAIL(self, argument: str | None) -> None:
+        if not self.client.helo:
+            raise SmtpError(f"503 5.5.1 Send {'LHLO' if self.server.lmtp else 'EHLO'} first")
+        if self._envelope:
+            raise SmtpError("503 5.5.1 A transaction is in progress")
+        self._failure = None
+        sender, parameters = read_path("FROM", argument)
+        size = _SIZE.search(parameters)
+        if size and int(size[1]) > self.server.config.limits.message_size:
+            raise SmtpError("552 5.3.4 Message too large")
+        client = self._forwarded or self.client
+        line = f"MAIL {argument}".encode(errors="surrogateescape")
+        relay = begin(self.server.config, self.server.upstream, client)
+        self.deadline = inf
+        try:
+            reply = await relay.mail(line)
+            if reply.ok:
+                self.relay, self._envelope = relay, Envelope(client, sender, line)
+            elif reply.code >= 500 and self.server.withdrew(self._offered):
+                raise UpstreamError("it has stopped offering an extension that we offered")
+        finally:
+            if not self._envelope:
+                relay.drop()
+        if 400 <= reply.code < 500:
+            self._failure = reply
+        self._answer(reply)
+
+    async def smtp_RCPT(self, argument: str | None) -> None:
+        envelope, server = self._envelope, self.server
+        if not envelope or not self.relay:
+            self._answer(self._failure or Reply.of("503 5.5.1 Send MAIL first"))
+            return
+        recipient, _ = read_path("TO", argument)
+        server.domains.check(recipient)
+        if len(envelope.recipients) >= server.max_recipients:
+            raise SmtpError("452 4.5.3 Too many recipients")  # RFC 5321 §4.5.3.1.10
+        line = f"RCPT {argument}".encode(errors="surrogateescape")
+        reply = Reply(250, _OK)
+        if server.handler.relays(envelope, recipient):
+            self.deadline = inf
+            reply = await self.relay.rcpt(line)
+        if reply.ok:
+            envelope.recipients.append(recipient)
+            envelope.rcpts.append(line)
+        self._answer(reply)
+
+    async def smtp_DATA(self, argument: str | None) -> None:
+        envelope, relay, server = self._envelope, self.relay, self.server
+        if not envelope or not relay or not envelope.recipients:
+            self._answer(self._failure or Reply.of("503 5.5.1 No valid recipients"))
+            return
+        self.say(b"354 End data with <CR><LF>.<CR><LF>\r\n")
+        limits = server.config.limits
+        spool = Spool(limits.message_size, server.config.state)
+        try:
+            if not await self.read_data(spool.feed, limits.data_timeout):
+                return
+            self.deadline = inf
+            replies = await server.handler.deliver(envelope, spool, relay)
+        except Exception as error:
+            replies = [self._reply_to(error)]
+        finally:
+            spool.close()
+            self._reset()
+        if server.lmtp and len(replies) == 1:  # RFC 2033 §4.2
+            replies *= len(envelope.recipients)
+        self._wasted, self.progressed = 0, monotonic()
+        self.say(b"".join([reply.lines for reply in replies]))
+        if replies[-1].code == 421:
+            self.hang_up()
+
+    async def smtp_RSET(self, argument: str | None) -> None:
+        self._reset()
+        self._answer(Reply(250, _OK))
+
+    async def smtp_NOOP(self, argument: str | None) -> None:
+        self._answer(Reply(250, _OK), now=True)
+
+    async def smtp_VRFY(self, argument: str | None) -> None:
+        self._answer(Reply.of("252 2.0.0 Send mail and see"), now=True)
+
+    async def smtp_HELP(self, argument: str | None) -> None:
+        self._answer(Reply.of("214 2.0.0 See RFC 5321"), now=True)
+
+    async def smtp_QUIT(self, argument: str | None) -> None:
+        self.hang_up(b"221 2.0.0 Bye\r\n")
+
+    def _hello(self, command: str, name: str | None) -> None:
+        if (command == "LHLO") != self.server.lmtp:  # RFC 2033 §4.1
+            raise SmtpError(
+                f"500 5.5.1 This is {'an LMTP' if self.server.lmtp else 'an SMTP'} port"
+            )
+        if not name:
+            raise SmtpError(f"501 5.5.4 Syntax: {command} hostname")
+        self._reset()
+        self._wasted += 1
+        protocol = {"HELO": "SMTP", "EHLO": "ESMTP", "LHLO": "LMTP"}[command]
+        protocol += "S" * (self._secure and command != "HELO")  # RFC 3848
+        self.client = structs.replace(self.client, helo=host_name(name), protocol=protocol)
+
+    def _answer(self, reply: Reply, now: bool = False) -> None:
+        self.say(reply.lines, now or not reply.ok)
+        self._wasted += 1
+        if reply.code == 421:
+            self.hang_up()
+        elif self._wasted > MAX_WASTED + self.server.config.limits.recipients:
+            self.hang_up(b"421 4.7.0 Too many commands without a message\r\n")
+
+    def _reply_to(self, error: Exception) -> Reply:
+        self.server.handler.trouble(self._forwarded or self.client, error)
+        return error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)
+
+    def _reset(self) -> None:
+        if self.relay:
+            self.relay.drop()
+        self.relay = self._envelope = self._forwarded = self._failure = None

@@ -1,0 +1,1 @@
+"""What is kept: the ledger and its counts, recent mail and the quarantine."""

@@ -1,0 +1,54 @@
+"""Files in the state folder. They hold mail, so only their owner and group may read them.
+
+Whoever makes a file, it takes the folder's owner and group, so that a command run as root or by
+a member of the group leaves it usable by the service.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import UserError
+
+
+def state_folder(path: str) -> Path:
+    folder = Path(path)
+    try:
+        if not folder.is_dir():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot create the state folder {folder}: {error.strerror}") from None
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise UserError(
+            f"no access to the state folder {folder}: "
+            "run as root or as a member of its group, or choose another with --state"
+        )
+    return folder
+
+
+def create(path: Path) -> None:
+    """Make an empty file, unless there is one."""
+    with suppress(FileExistsError):
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+        try:
+            folder = path.parent.stat()
+            # In a folder that is open to all, such as /tmp, the group says nothing about trust.
+            if not folder.st_mode & 0o002:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, folder.st_uid if os.geteuid() == 0 else -1, folder.st_gid)
+                    os.fchmod(descriptor, 0o660 if folder.st_mode & 0o020 else 0o600)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a new file to fill, which then takes the place of `path` in one step."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    create(draft)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

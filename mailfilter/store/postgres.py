@@ -1,0 +1,75 @@
+"""The PostgreSQL dialect. No text that leaves this module holds the password."""
+
+from typing import Any
+from urllib.parse import unquote
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from ..errors import UserError
+from . import schema
+from .database import LOCK_TIMEOUT, Database
+
+_LOCK_SPACE = 0x6D66  # keeps our advisory locks apart from those of other programs
+# A server that has vanished is noticed within about 20 seconds. The URL can override these.
+_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+    "application_name": "mailfilter",
+}
+
+
+class Postgres(Database):
+    errors = (psycopg.Error,)
+    types = {"ROWKEY": "BIGINT PRIMARY KEY"}
+
+    def __init__(self, url: str, part: str) -> None:
+        super().__init__(part)
+        # libpq's complaints quote the URL, and it would take part of a password with a bare
+        # @ or / in it for the host or the database.
+        login = url.partition("://")[2].partition("?")[0].rpartition("@")[0]
+        try:
+            self._options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url)
+            readable = "@" not in login and "/" not in login
+            readable &= "@" not in f"{self._options.get('host')}{self._options.get('port')}"
+            readable &= unquote(login).count(":") == 0 or "password" in self._options
+        except psycopg.Error:
+            readable = False
+        if not readable:
+            raise UserError(
+                "store: cannot read the postgresql:// URL; percent-encode @ / ? and % in a password"
+            )
+        place = ":".join(str(self._options[k]) for k in ("host", "port") if k in self._options)
+        self.name = f"postgresql://{place}/{self._options.get('dbname', '')}"
+
+    def _connect(self) -> Any:
+        connection = psycopg.connect(autocommit=True, **self._options)
+        connection.execute(f"SET lock_timeout = '{LOCK_TIMEOUT}s'")
+        connection.execute("SET default_transaction_isolation = 'read committed'")
+        return connection
+
+    def _dialect(self, sql: str) -> str:
+        return sql.replace("?", "%s")
+
+    def _begin(self, write: bool) -> list[str]:
+        if not write:
+            return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"]
+        lock = list(schema.PARTS).index(self.part)
+        return ["BEGIN", f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})"]
+
+    def _create(self) -> None:
+        # The parts share the table of versions, so they are created one at a time.
+        self.query(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, -1)")
+        super()._create()
+
+    def _has_table(self, table: str) -> bool:
+        sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
+        return bool(self.query(sql, table))
+
+    def _cause(self, error: Exception) -> str:
+        cause = str(error).partition("\n")[0]
+        password = self._options.get("password")
+        return cause.replace(password, "***") if password else cause
