@@ -14,6 +14,9 @@ from .errors import UserError, suggestion
 SYSTEM_CONFIG = Path("/etc/mailfilter/mailfilter.yaml")
 SYSTEM_STATE = Path("/var/lib/mailfilter")
 
+# Where errors cost least, with a false positive counted as ten missed spams.
+DEFAULT_TAG = 0.25
+
 Positive = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Threshold = float | str  # a score, or a budget such as "1 in 200"
@@ -151,8 +154,8 @@ class Config(Section):
     state: str = ""
     store: str | None = None
 
-    tag_above: Threshold = 0.5
-    unsure_above: float = -0.5
+    tag_above: Threshold = DEFAULT_TAG
+    unsure_above: float = -0.25
     quarantine_above: Threshold | None = None
     reject_above: Threshold | None = None
     subject_tag: str | None = None

@@ -1,7 +1,8 @@
 """Judge messages with one state of the model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .bayes.tokens import Tokens
 from .bayes.training import MARGIN
@@ -10,7 +11,7 @@ from .policy import SURE_SPAM, Action, HamScores, Policy, Rule, Thresholds, Verd
 from .store.state import State
 
 
-class Judgement(NamedTuple):
+class Judgement(Struct):
     score: float
     verdict: Verdict
     label: str
@@ -40,7 +41,7 @@ class Filter:
         rules = rules or [self.policy.default] * len(excerpts)
         start = 0
         for tokens in self.state.model.tokenizer.batches(excerpts):
-            end = start + len(tokens.bounds) // 2
+            end = start + len(tokens)
             yield from self._judge(tokens, excerpts[start:end], rules[start:end])
             start = end
 
@@ -52,12 +53,12 @@ class Filter:
         taught: Sequence[bool | None] = [None] * len(excerpts)
         if model.weights:
             taught = self.state.taught([excerpt.digest() for excerpt in excerpts])
-        rows = []
+        judgements = []
         for score, excerpt, spam, rule in zip(
             model.scores(tokens), excerpts, taught, rules, strict=True
         ):
             thresholds, reason = self.thresholds(rule), str(rule.listed)
-            if GTUBE in excerpt.head:
+            if excerpt.head.endswith(GTUBE):
                 score, reason = SURE_SPAM, "gtube"
             elif spam is not None and thresholds.verdict(score) != ("spam" if spam else "ham"):
                 # A lesson's weight is capped to protect other mail from a wrong label. The
@@ -66,9 +67,8 @@ class Filter:
                 score = max(MARGIN, above) if spam else min(-MARGIN, below)
                 reason = reason or "taught"
             verdict, action = decide(rule, thresholds, score, self._trained)
-            rows.append((score, verdict, action, thresholds.tag, reason))
-        labels = model.labels(tokens, [row[1] == "spam" for row in rows])
-        return [
-            Judgement(score, verdict, label, action, required, reason)
-            for (score, verdict, action, required, reason), label in zip(rows, labels, strict=True)
-        ]
+            judgements.append(Judgement(score, verdict, "", action, thresholds.tag, reason))
+        labels = model.labels(tokens, [judgement.verdict == "spam" for judgement in judgements])
+        for judgement, label in zip(judgements, labels, strict=True):
+            judgement.label = label
+        return judgements

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from .bayes import tokens
+from .bayes.model import STREAK_LIMIT
 from .bayes.settings import Settings
-from .bayes.training import STREAK_LIMIT, Lesson, Trainer
+from .bayes.training import Lesson, Trainer
 from .config import Config, ModelOptions
 from .errors import UserError, suggestion
 from .mail.excerpt import Excerpt
@@ -115,7 +116,7 @@ class Learner:
                 (cursors or {}).items(),
             )
         learned = Counter(lesson.label for lesson, _, _ in new)
-        cautious = bool(new and state.model.weights) and new[0][0].streak > STREAK_LIMIT
+        cautious = bool(new) and state.model.streak > STREAK_LIMIT
         known = len(messages) - len(new)
         return Outcome(before, state, learned, len(wrong), known, len(old), cautious)
 

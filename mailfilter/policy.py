@@ -7,13 +7,12 @@ from typing import Literal, NamedTuple, get_args
 
 from msgspec import UNSET
 
-from .config import Config, Threshold, budget
+from .config import DEFAULT_TAG, Config, Threshold, budget
 
 Verdict = Literal["ham", "unsure", "spam", "untrained", "unscored"]
 Action = Literal["delivered", "tagged", "quarantined", "rejected"]
 ACTIONS = get_args(Action)
 
-DEFAULT_TAG = 0.5
 SURE_SPAM = 1000.0  # the score of the GTUBE test string, above any threshold
 # A budget's threshold is placed so that the true rate keeps to it with this probability.
 CONFIDENCE = 0.8

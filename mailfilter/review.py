@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .bayes.model import Model
-from .bayes.tokens import Slots, Tokens
+from .bayes.tokens import Tokens, TokenSet
 
 
 class Pool:
     """Unlabelled messages. The next to ask about is the one that the model is least sure of."""
 
-    def __init__(self, documents: Sequence[Slots]) -> None:
+    def __init__(self, documents: Sequence[TokenSet]) -> None:
         self._tokens = Tokens.join(documents)
         self._open = np.ones(len(documents), np.bool_)
 

@@ -23,34 +23,43 @@ _INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
     "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
 )
-# Unicode's stream-safe limit: sorting a longer run of accents takes quadratic time.
-_ACCENT_PILE = re.compile(r"([^\0-\u02ff\u3400-\u9fff][\W\uff9e\uff9f]{30})(?![\0-\u02ff])")
+# Sorting a run of accents takes quadratic time, so one past Unicode's stream-safe limit is cut.
+_ACCENT_PILE = re.compile(r"(?:[^\0-\u02ff\w]|[\uff9e\uff9f]){31}")
+_ASCII = bytes(range(128))
 
-_table = np.zeros(0x110000, np.uint32)
-_known = np.zeros(0x110000, np.bool_)
+_UNMET = 0xFFFFFFFF
+_table = np.full(0x20000, _UNMET, np.uint32)  # all higher characters count as the last one
 
 
 def fold(text: str) -> str:
     """Spell text as it looks: without invisible marks or compatibility forms."""
     if text.isascii():
         return text
-    text = _INVISIBLE.sub("", text)
-    return unicodedata.normalize("NFKC", _ACCENT_PILE.sub(r"\1 ", text))
+    text = text.replace("\xa0", " ")
+    # The patterns are slow, so they look first at just the characters beyond ASCII.
+    rare = text.encode(errors="ignore").translate(None, _ASCII).decode()
+    if _INVISIBLE.search(rare):
+        text = _INVISIBLE.sub("", text)
+    if unicodedata.is_normalized("NFKC", text):
+        return text
+    if len(rare) > 100:
+        text = _ACCENT_PILE.sub(r"\g<0> ", text)
+    return unicodedata.normalize("NFKC", text)
 
 
 def values(text: str) -> NDArray[np.uint32]:
     if text.isascii():
         return _table.take(np.frombuffer(text.encode(), np.uint8))
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.intp)
-    known = _known.take(codes)
-    if not known.all():
-        _meet(list(set(codes[~known].tolist())))
-    return _table.take(codes)
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    found = _table.take(codes, mode="clip")
+    if found.max() == _UNMET:
+        _meet(list(set(codes[found == _UNMET].tolist())))
+        found = _table.take(codes, mode="clip")
+    return found
 
 
 def _meet(codes: list[int]) -> None:
     _table[codes] = [_value(chr(code)) for code in codes]
-    _known[codes] = True
 
 
 def _value(character: str) -> int:
@@ -70,3 +79,4 @@ def _value(character: str) -> int:
 
 
 _meet(list(range(128)))
+_table[-1] = _value("\U00020000")

@@ -55,7 +55,7 @@ class Counts:
         present, absent = self.log_terms(tokens.slots, sizes)
         # A zero at the end gives documents without tokens a place to start.
         padded = np.concatenate((present, np.zeros((len(sizes), 1))), axis=1)
-        starts, ends = tokens.bounds[:-1:2], tokens.bounds[2::2]
+        starts, ends = tokens.bounds[:-1:3], tokens.bounds[3::3]
         sums = np.add.reduceat(padded, np.append(starts, ends[-1]), axis=1)[:, :-1]
         joint: Floats = (sums * (ends > starts)).T + absent + np.log(lessons / lessons.sum())
         return joint
@@ -110,4 +110,5 @@ class Counts:
     def _most_frequent(self, slots: Slots) -> Slots:
         frequency = self._rows(slots).sum(axis=0)
         best = np.argsort(-frequency, kind="stable")[: self._settings.drop_top]
-        return slots.take(best[frequency[best] >= self._settings.min_count])
+        top: Slots = slots[best[frequency[best] >= self._settings.min_count]]
+        return top

@@ -15,10 +15,14 @@ from numpy.typing import NDArray
 from .counts import Counts, Floats, Ints
 from .settings import Settings
 from .tokens import Document, Slots, Tokenizer, Tokens
-from .weights import Weights
+from .weights import OPENING_HANDICAP, Weights
 
-# At a weighted score of 0.5, about ten messages in eleven are spam.
-ODDS_PER_POINT = log(10) / 0.5
+# At a weighted score of 0.25, about ten messages in eleven are spam.
+ODDS_PER_POINT = log(10) / 0.25
+
+# While only spam is reported, new words look spammy merely because no new ham shows them. Once
+# spam has run this many lessons ahead, scores are lowered, by up to the drift that was measured.
+STREAK_LIMIT, STREAK_RAMP, STREAK_DRIFT = 30, 50, 0.3
 
 WEIGHTS = ""  # the name of the weights among the tables, which no label can have
 Change = dict[str, tuple[Slots, Ints]]  # per table, the places that differ and by how much
@@ -36,6 +40,7 @@ class Model:
         self.sizes: dict[str, int] = {}  # lessons per label, sorted by label
         self.weights = Weights(settings.alpha) if settings.method == "weighted" else None
         self.counts: Counts | None = None
+        self.streak = 0  # how far spam has run ahead of ham
         self.resize({})
 
     def is_spam(self, label: str) -> bool:
@@ -70,9 +75,9 @@ class Model:
     def scores(self, tokens: Tokens) -> list[float]:
         """Above 0 leans spam."""
         if self.weights:
-            return self.weights.scores(tokens, self.known(tokens.slots))
+            return self.weights.scores(tokens, self.known(tokens.slots), self._drift())
         if not all(self._lessons):
-            return [0.0] * (len(tokens.bounds) // 2)
+            return [0.0] * len(tokens)
         joint = self._joint(tokens)
         ham, spam = (np.logaddexp.reduce(joint[:, self._mask(s)], axis=1) for s in (False, True))
         scores: list[float] = (spam - ham).tolist()
@@ -105,7 +110,7 @@ class Model:
         """The likeliest label of each document. Pass its score, if that is at hand."""
         if self.weights:
             if not all(self._lessons):
-                return self.labels(tokens, [bool(self._lessons[1])] * (len(tokens.bounds) // 2))
+                return self.labels(tokens, [bool(self._lessons[1])] * len(tokens))
             return self.labels(tokens, [score > 0 for score in scores or self.scores(tokens)])
         names = list(self.sizes)
         return [names[at] for at in self._joint(tokens).argmax(axis=1).tolist()]
@@ -116,9 +121,12 @@ class Model:
         Above 0 pulls toward spam or, where all labels are on one side, toward the winner.
         """
         tokens = self.tokenizer.tokenize([document])
+        totals: dict[str, float] = {}
         if self.weights and (all(self._lessons) or len(self.sizes) < 2):
-            shares = self.weights.shares(tokens.slots, self.known(tokens.slots))
-            pulls = (self.weights.evidence(tokens.slots) * shares).tolist()
+            shares, by_opening = self.weights.pulls(tokens, self.known(tokens.slots))
+            pulls = shares.tolist()
+            totals["<only the opening counts>"] = -OPENING_HANDICAP * by_opening
+            totals["<only spam was taught lately>"] = -self._drift()
         elif self.counts and len(self.sizes) > 1:
             ranked = np.argsort(-self._joint(tokens)[0]).tolist()
             if all(self._lessons):
@@ -129,7 +137,6 @@ class Model:
         else:
             return []
         names = self.tokenizer.spell(document)
-        totals: dict[str, float] = {}
         for slot, pull in zip(tokens.slots.tolist(), pulls, strict=True):
             totals[names[slot]] = totals.get(names[slot], 0) + pull
         clues = [Clue(token, pull) for token, pull in totals.items() if pull]
@@ -158,6 +165,9 @@ class Model:
             elif self.counts:
                 self.counts.add(name, places, amounts)
 
+    def _drift(self) -> float:
+        return STREAK_DRIFT * min(1, max(0, self.streak - STREAK_LIMIT) / STREAK_RAMP)
+
     def _tables(self) -> dict[str, Ints]:
         tables = {WEIGHTS: self.weights.table.reshape(-1)} if self.weights else {}
         return tables | (self.counts.tables if self.counts else {})
@@ -168,4 +178,4 @@ class Model:
     def _joint(self, tokens: Tokens) -> Floats:
         if self.counts:
             return self.counts.log_joint(tokens, self.sizes)
-        return np.zeros((len(tokens.bounds) // 2, len(self.sizes)))
+        return np.zeros((len(tokens), len(self.sizes)))

@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from .characters import GLYPH, LETTER, MARK, fold, values
@@ -26,46 +27,66 @@ Slots = NDArray[np.uint32]
 Document = tuple[str, str]  # the text, and header lines that are kept apart from it
 
 STEM = 4  # letters; 12% fewer errors than words alone, and better than 5 or 6
+OPENING = 60  # words and marks: about what a reader sees first
 # A batch shares the cost of each numpy call, and at this size still fits the processor's cache.
 BATCH_CHARACTERS = 60_000
-BATCH_DOCUMENTS = 1 << (31 - BITS)
 
 _END = "\x01"  # closes each text and each header line
 _END_HASH = values(_END)[0]
 _BASE = 0x9E377901  # 1 modulo 256, which keeps the count of digits in a hash's low byte
-_PAIR, _SPREAD, _DIGITS, _LENGTH = np.array([0x1234567, 0x85EBCA6B, 0x5BD1E900, 0x27D4EB00], "u4")
-_LOW_BYTE, _SLOT_SHIFT, _SLOT_MASK = np.array([0xFF, 33 - BITS, SLOTS - 1], "u4")
+_LENGTH = 0x27D4EB00
+# As arrays, which numpy takes in half the time of a Python number.
+_PAIR, _SPREAD, _DIGITS, _LOW_BYTE, _SLOT_SHIFT, _HEAD = (
+    np.array(number, np.uint32)
+    for number in (0x1234567, 0x85EBCA6B, 0x5BD1E900, 0xFF, 33 - BITS, HEAD)
+)
 
 
-class Tokens(NamedTuple):
-    """The sorted slots of some documents. `bounds` has where each text and each header starts."""
+class TokenSet(Struct):
+    """One document's slots, sorted, which puts the text's before the header's."""
 
     slots: Slots
-    bounds: NDArray[np.intp]
+    opening: Slots  # those of the first words, again
 
-    def split(self) -> list[Slots]:
-        return [self.slots[a:b] for a, b in pairwise(self.bounds[::2].tolist())]
+
+class Tokens(Struct):
+    """The slots of some documents, each in three sections: opening, text and header."""
+
+    slots: Slots
+    bounds: NDArray[np.intp]  # where each section starts, and the last ends
+
+    def __len__(self) -> int:
+        return len(self.bounds) // 3
+
+    def split(self) -> list[TokenSet]:
+        slots, at = self.slots, self.bounds.tolist()
+        return [
+            TokenSet(slots[text:end], slots[start:text])
+            for start, text, end in zip(at[::3], at[1::3], at[3::3], strict=False)
+        ]
 
     @classmethod
-    def join(cls, documents: Sequence[Slots]) -> "Tokens":
+    def join(cls, documents: Sequence[TokenSet]) -> "Tokens":
+        pieces: list[Slots] = []
         sizes = [0]
-        for slots in documents:
-            text = int(slots.searchsorted(np.uint32(HEAD)))
-            sizes += text, len(slots) - text
-        return cls(np.concatenate(documents), np.cumsum(sizes))
+        for document in documents:
+            text = int(document.slots.searchsorted(_HEAD))
+            pieces += document.opening, document.slots
+            sizes += len(document.opening), text, len(document.slots) - text
+        return cls(np.concatenate(pieces), np.array(list(accumulate(sizes))))
 
 
 class _Cut(NamedTuple):
-    """A batch cut into spans. The keys are one per span, per span of text, and per header line."""
+    """A batch cut into spans: those of every text, then those of every header."""
 
     text: str
     starts: NDArray[np.intp]
     roles: NDArray[np.uint8]
     hashes: NDArray[np.uint32]
-    keys: NDArray[np.uint32]  # document number and slot
+    ends: list[int]  # the span at which each section starts, and the last ends
+    texts: Slots  # a row for each span: its slot, and then its companion's
+    heads: Slots
     kept: NDArray[np.bool_] | None
-    text_spans: int
-    lines: NDArray[np.intp]  # the span that ends each header line
 
 
 class Tokenizer:
@@ -73,6 +94,7 @@ class Tokenizer:
 
     def __init__(self, settings: Settings) -> None:
         self._styled = settings.method == "weighted"
+        self._opening = 2 * OPENING if self._styled else 0
         self._bag = settings.count == "bag"
         self._min_length = settings.min_length
         self._stops = np.zeros(0, np.uint32)
@@ -92,56 +114,70 @@ class Tokenizer:
         size = 0
         for document in documents:
             batch.append(document)
-            size += len(document[0]) + len(document[1])
-            if size > BATCH_CHARACTERS or len(batch) == BATCH_DOCUMENTS:
+            size += len(document[0]) + len(document[1]) + 2
+            if size > BATCH_CHARACTERS:
                 yield self.tokenize(batch)
                 batch, size = [], 0
         if batch:
             yield self.tokenize(batch)
 
-    def each(self, documents: Iterable[Document]) -> Iterator[Slots]:
+    def each(self, documents: Iterable[Document]) -> Iterator[TokenSet]:
         for batch in self.batches(documents):
             yield from batch.split()
 
     def tokenize(self, batch: Sequence[Document]) -> Tokens:
-        cut = self._cut(batch)
-        keys = cut.keys if cut.kept is None else cut.keys[cut.kept]
-        keys.sort()
-        if not self._bag and len(keys):
-            new = np.empty(len(keys), np.bool_)
-            new[0] = True
-            np.not_equal(keys[1:], keys[:-1], out=new[1:])
-            keys = keys.compress(new)
-        bounds = keys.searchsorted(_SECTIONS[: 2 * len(batch) + 1])
-        keys &= _SLOT_MASK
-        return Tokens(keys, bounds)
+        cut, count = self._cut(batch), len(batch)
+        texts, heads, ends = cut.texts, cut.heads, cut.ends
+        if cut.kept is not None:
+            heads = heads.compress(cut.kept[len(texts) :])
+            texts = texts.compress(cut.kept[: len(texts)], axis=0)
+            ends = np.append(0, cut.kept.cumsum()).take(ends).tolist()
+        width, first, texts = texts.shape[1], ends[count], texts.reshape(-1)
+        sections: list[Slots] = []
+        for at in range(count):  # many small sorts are quicker than a large one
+            text = texts[width * ends[at] : width * ends[at + 1]]
+            head = heads[ends[count + at] - first : ends[count + at + 1] - first]
+            opening = text[: self._opening].copy()
+            opening.sort()
+            text.sort()
+            head.sort()
+            sections += opening, text, head
+        slots = np.concatenate(sections)
+        bounds = np.fromiter(accumulate(map(len, sections), initial=0), np.intp, 3 * count + 1)
+        if self._bag:
+            return Tokens(slots, bounds)
+        new = np.empty(len(slots) + 1, np.bool_)
+        np.not_equal(slots[1:], slots[:-1], out=new[1:-1])
+        new[bounds] = True
+        places = new.nonzero()[0]
+        return Tokens(slots.take(places[:-1]), places.searchsorted(bounds))
 
     def words(self, batch: Sequence[Document], wanted: NDArray[np.bool_]) -> dict[int, str]:
         """Spell the wanted slots of these texts, without companions or header."""
         cut = self._cut(batch)
-        slots = cut.keys[: cut.text_spans] & _SLOT_MASK
+        slots = cut.texts[:, 0]
         usable = wanted.take(slots)
-        if cut.kept is not None:
-            usable &= cut.kept[: cut.text_spans]
-        spans = np.flatnonzero(usable)
+        spans = np.flatnonzero(usable if cut.kept is None else usable & cut.kept[: len(slots)])
         found, first = np.unique(slots[spans], return_index=True)
         return {int(s): _word(cut, int(at)) for s, at in zip(found, spans[first], strict=True)}
 
     def spell(self, document: Document) -> dict[int, str]:
         """Name every slot of a document in a way that a reader can follow."""
         cut = self._cut([document])
-        spans = range(len(cut.hashes))
-        words = [_word(cut, at) for at in spans]
-        names = [*words[: cut.text_spans], *(f"header:{w}" for w in words[cut.text_spans :])]
-        if self._styled:
-            names[cut.text_spans - 1] = "<length>"
-            names += [_companion(cut, words, at) for at in spans[: cut.text_spans]]
-            for before, end in pairwise([cut.text_spans - 1, *cut.lines.tolist()]):
-                line = cut.text[cut.starts[before + 1] : cut.starts[end]]
-                name, colon, value = line.partition(":")
-                names.append(f"shape:{name.lower()}{colon}" + re.sub(r"[^\W_]+", "a", value)[:30])
-        slots = (cut.keys & _SLOT_MASK).tolist()
-        return dict(zip(reversed(slots), reversed(names), strict=True))
+        in_text = len(cut.texts)
+        words = [_word(cut, at) for at in range(len(cut.hashes))]
+        names = {}
+        line = cut.starts[in_text]
+        for at, slot in enumerate(cut.heads.tolist(), in_text):
+            names[slot] = f"header:{words[at]}"
+            if words[at] == "<end>":
+                name, colon, value = cut.text[line : cut.starts[at]].partition(":")
+                shape = re.sub(r"[^\W_]+", "a", value)[:40]
+                names[slot], line = f"shape:{name.lower()}{colon}{shape}", cut.starts[at + 1]
+        for at, slot in enumerate(cut.texts[:, 1].tolist() if self._styled else ()):
+            names[slot] = _companion(cut, words, at)
+        words[in_text - 1] = "<length>"
+        return names | dict(zip(cut.texts[:, 0].tolist(), words, strict=False))
 
     def _cut(self, batch: Sequence[Document]) -> _Cut:
         count = len(batch)
@@ -161,48 +197,47 @@ class Tokenizer:
         shifts = inverses.take(starts[:-1])
         hashes = (edges[1:] - edges[:-1]) * shifts
 
-        ends = starts.searchsorted(list(accumulate([len(s) + 1 for s in sections], initial=0)))
-        sizes = ends[1:] - ends[:-1]
-        in_text = int(ends[count])
-        owners = np.concatenate((_SECTIONS[: 2 * count : 2], _SECTIONS[1 : 2 * count : 2]))
-        owners = owners.repeat(sizes)
+        offsets = accumulate([len(section) + 1 for section in sections], initial=0)
+        ends: list[int] = starts.searchsorted(list(offsets)).tolist()
+        in_text = ends[count]
 
+        if not self._styled:  # numbers of one length say the same
+            numbers = (sums.take(starts[:-1] + 1) - edges[:-1]) & _LOW_BYTE
+            np.putmask(hashes, numbers, (hashes & _LOW_BYTE) + _DIGITS)
         kept = self._keep(hashes, roles, role, starts)
         pairs = hashes[:-1] * _PAIR + hashes[1:]
         alike = roles[:-1] == roles[1:]
-        paired = None
-        if not text.isascii():  # two glyphs in a row stand for a word
+        if not text.isascii() and roles.max() == GLYPH:  # two glyphs in a row stand for a word
             paired = alike & (roles[:-1] == GLYPH)
-            np.copyto(hashes[:-1], pairs, where=paired)
+            np.putmask(hashes[:-1], paired, pairs)
             if kept is not None:
                 kept[:-1] &= ~paired | kept[1:] & ~np.isin(pairs, self._stops)
                 kept[1:] &= ~paired | np.append(paired[1:], False) | self._styled
 
-        lines = ends[:0]
-        keys = hashes
+        keys = np.empty((in_text, 1 + self._styled), np.uint32)
+        keys[:, 0] = words = hashes[:in_text]
+        heads = hashes[in_text:]
         if self._styled:
             # Each span of text has a coarser companion: a word its stem, a number its count of
             # digits, a mark the pair that it starts.
             stem_ends = np.minimum(starts[:in_text] + STEM, starts[1 : in_text + 1])
             coarse = (sums.take(stem_ends) - edges[:in_text]) * shifts[:in_text]
-            digits = hashes[:in_text] & _LOW_BYTE
-            np.copyto(coarse, digits + _DIGITS, where=digits.astype(np.bool_))
-            np.copyto(coarse, pairs[:in_text], where=alike[:in_text] & (roles[:in_text] != LETTER))
-            last = ends[1 : count + 1] - 1
-            lengths = [(size * size).bit_length() for size in sizes[:count].tolist()]
-            hashes[last] = coarse[last] = np.array(lengths, np.uint32) + _LENGTH
-
-            lines, shapes = _shapes(hashes[in_text:], roles[in_text:])
-            lines += in_text
-            keys = np.concatenate((hashes, coarse, shapes))
-            owners = np.concatenate((owners, owners[:in_text], owners.take(lines)))
+            digits = words & _LOW_BYTE
+            np.putmask(coarse, digits, digits + _DIGITS)
+            np.putmask(coarse, alike[:in_text] & (roles[:in_text] != LETTER), pairs[:in_text])
+            keys[:, 1] = coarse
+            # The mark that closes a text gives way to its length, so no section is ever empty.
+            for start, end in pairwise(ends[: count + 1]):
+                keys[end - 1] = _LENGTH + (((end - start) ** 2).bit_length() << 8)
             if kept is not None:
-                kept[last] = True  # no section is ever empty
-                kept = np.concatenate((kept, kept[:in_text], np.ones(len(lines), np.bool_)))
-        keys = keys * _SPREAD
+                kept[np.array(ends[1:]) - 1] = True
+            heads = _with_shapes(heads, roles[in_text:])
+        keys *= _SPREAD
         keys >>= _SLOT_SHIFT
-        keys |= owners
-        return _Cut(text[1:], starts, roles, hashes, keys, kept, in_text, lines)
+        heads = heads * _SPREAD
+        heads >>= _SLOT_SHIFT
+        heads += _HEAD
+        return _Cut(text[1:], starts, roles, hashes, ends, keys, heads, kept)
 
     def _keep(
         self,
@@ -223,16 +258,17 @@ class Tokenizer:
         return kept
 
 
-def _shapes(
-    hashes: NDArray[np.uint32], roles: NDArray[np.uint8]
-) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
-    """Where each header line ends, and a hash of its first word and its marks."""
+def _with_shapes(hashes: NDArray[np.uint32], roles: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    """In place of the mark that closes a header line, put a hash of its name and its marks."""
     ends = (hashes == _END_HASH).nonzero()[0]
-    firsts = np.concatenate(([0], ends[:-1] + 1))
+    firsts = np.zeros(len(ends), np.intp)
+    np.add(ends[:-1], 1, out=firsts[1:])
     powers, inverses = _powers(len(hashes) + 1)
-    outline = np.where(roles == MARK, hashes, _PAIR) * powers[1 : len(hashes) + 1]
+    outline = hashes * (roles == MARK) + _PAIR
+    outline *= powers[1 : len(hashes) + 1]
     shapes = np.add.reduceat(outline, firsts, dtype=np.uint32) * inverses.take(firsts)
-    return ends, shapes + hashes.take(firsts) * _PAIR
+    hashes[ends] = shapes + hashes.take(firsts) * _PAIR
+    return hashes
 
 
 def _word(cut: _Cut, at: int) -> str:
@@ -248,7 +284,6 @@ def _companion(cut: _Cut, words: list[str], at: int) -> str:
     return f"<{digits} digits>" if digits else words[at][:STEM] + "*"
 
 
-_SECTIONS = np.arange(2 * BATCH_DOCUMENTS + 1, dtype=np.uint32) * np.uint32(HEAD)
 _cached_powers = np.ones((2, 0), np.uint32)
 
 

@@ -10,22 +10,20 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from .model import Model
-from .tokens import Slots, Tokens
+from .model import STREAK_LIMIT, Model
+from .tokens import Slots, Tokens, TokenSet
 from .weights import Shares
 
-MARGIN = 2.2
+MARGIN = 1.3
 # Without rehearsal there are 15% more errors, and the label that came last takes over.
 REHEARSALS = 3
 # A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
 BULK = 20
-# With fewer lessons of either side, the model is too weak to judge mail, or to doubt a label.
+# With fewer lessons of either side, the model is too weak to judge mail.
 TRAINED_FROM = 10
-DOUBT_FROM = 100
 
-# While only spam is reported, new words look spammy merely because no new ham shows them.
-# Past this streak a spam lesson aims only at the default threshold, and only ham is rehearsed.
-STREAK_LIMIT, CAUTIOUS_MARGIN = 30, 0.5
+# Past STREAK_LIMIT a spam lesson aims lower, and only ham is rehearsed.
+CAUTIOUS_MARGIN = 0.8
 STREAK_PER_HAM = 25
 FIRST_TRAINING = 200
 
@@ -34,7 +32,7 @@ class Lesson(Struct, eq=False):
     key: int  # never reused
     seed: int  # from the content: fixes the order of a refit and the picks of a rehearsal
     label: str
-    slots: Slots
+    tokens: TokenSet
     weight: int = 0  # below 0, which forgetting can leave, counts as 0
     prior: float | None = None  # the score before it was learned, if the model was trained
     streak: int = 0  # how far spam had run ahead of ham, with this lesson
@@ -92,13 +90,14 @@ class Trainer:
         sizes = [model.lessons(False), model.lessons(True)]
         spam = sum(model.is_spam(lesson.label) for lesson in lessons)
         new = [len(lessons) - spam, spam]
-        streak = self._streak(sizes, new)
+        streak = self._streak(sizes, new) if model.weights else 0
         for lesson in lessons:
             lesson.streak = streak
         self.ledger.add(lessons)
         self._count(lessons, +1)
         if not model.weights:
             return
+        model.streak = streak
         if any(n >= max(BULK, size // 8) for n, size in zip(new, sizes, strict=True)):
             self._refit_for(lessons)
             return
@@ -112,6 +111,8 @@ class Trainer:
                 if other := self.ledger.get(key):
                     self._reweigh(other, other.weight - change)
         self.retire(lessons)
+        newest = self.ledger.newest()
+        self.model.streak = newest.streak if newest else 0
 
     def retire(self, lessons: Sequence[Lesson]) -> None:
         """Take lessons out, and leave the others as they are."""
@@ -135,20 +136,19 @@ class Trainer:
         sizes = model.sizes
         self._reweigh(lesson, 0)
         if not model.weights:
-            model.count(lesson.label, [lesson.slots], -1)
+            model.count(lesson.label, [lesson.tokens.slots], -1)
             model.resize(sizes | {lesson.label: sizes[lesson.label] - 1})
-        score = model.scores(Tokens.join([lesson.slots]))[0]
+        score = model.scores(Tokens.join([lesson.tokens]))[0]
         self._reweigh(lesson, weight)
         if not model.weights:
             model.resize(sizes)
-            model.count(lesson.label, [lesson.slots], +1)
+            model.count(lesson.label, [lesson.tokens.slots], +1)
         return score if model.is_spam(lesson.label) else -score
 
     def _streak(self, sizes: list[int], new: list[int]) -> int:
         """How far spam has run ahead. Below 0, it is the room left for a first training."""
         (ham, spam), (new_ham, new_spam) = sizes, new
-        newest = self.ledger.newest()
-        streak = newest.streak if newest and spam else -ham
+        streak = self.model.streak if spam else -ham
         if not spam and not new_spam:
             return streak - new_ham
         if streak < 0:
@@ -173,7 +173,7 @@ class Trainer:
         assert self.model.weights
         self.model.weights.table[:] = 0
         for lesson in lessons:
-            lesson.weight = 0
+            lesson.weight, lesson.prior = 0, None
         self._refit(lessons)
         for at, (lesson, weight) in enumerate(zip(lessons, before, strict=False)):
             if lesson.weight != weight:
@@ -187,11 +187,13 @@ class Trainer:
         late = {x.key for x in lessons[calm:] if self.model.is_spam(x.label)}
         sides: tuple[list[Lesson], list[Lesson]] = [], []
         sizes = [0, 0]
+        self.model.streak = 0  # while the prior scores are taken
         for lesson in sorted(lessons, key=lambda x: (x.key in late, x.seed)):
             self._study(lesson, lambda spam, at: sides[spam][at], sizes, lesson.key in late, {})
             spam = self.model.is_spam(lesson.label)
             sides[spam].append(lesson)
             sizes[spam] += 1
+        self.model.streak = lessons[-1].streak if lessons else 0
 
     def _study(
         self,
@@ -203,10 +205,11 @@ class Trainer:
     ) -> None:
         """Weigh a new lesson, then rehearse some earlier ones."""
         ham, spam = sizes
-        doubt = min(sizes) >= DOUBT_FROM
+        fewest = min(sizes)
         is_spam = self.model.is_spam(lesson.label)
-        margin = self._weigh(lesson, CAUTIOUS_MARGIN if cautious and is_spam else MARGIN, doubt)
-        lesson.prior = (margin if is_spam else -margin) if min(sizes) >= TRAINED_FROM else None
+        if fewest >= TRAINED_FROM:
+            lesson.prior = self.model.scores(Tokens.join([lesson.tokens]))[0]
+        self._weigh(lesson, CAUTIOUS_MARGIN if cautious and is_spam else MARGIN, fewest)
         choices = ham if cautious else ham + spam
         state = lesson.seed + choices
         for _ in range(min(REHEARSALS, choices)):
@@ -214,36 +217,35 @@ class Trainer:
             place = state * choices >> 64
             other = pick(False, place) if place < ham else pick(True, place - ham)
             before = other.weight
-            self._weigh(other, MARGIN, doubt)
+            self._weigh(other, MARGIN, fewest)
             if other.weight != before:
                 caused[other.key] = caused.get(other.key, 0) + other.weight - before
         self._tick()
 
-    def _weigh(self, lesson: Lesson, margin: float, doubt: bool) -> float:
+    def _weigh(self, lesson: Lesson, margin: float, fewest: int) -> None:
         model = self.model
         assert model.weights
         if lesson.shares is None or model.settings.prunes:
-            lesson.shares = model.weights.shares(lesson.slots, model.known(lesson.slots))
+            lesson.shares = model.weights.shares(
+                lesson.tokens.slots, model.known(lesson.tokens.slots)
+            )
         held = max(0, lesson.weight)
         spam = model.is_spam(lesson.label)
-        present, weight = model.weights.weigh(
-            lesson.slots, lesson.shares, spam, held, margin, doubt
-        )
+        weight = model.weights.weigh(lesson.tokens.slots, lesson.shares, spam, held, margin, fewest)
         if weight != held:
             self._reweigh(lesson, weight)
-        return present
 
     def _reweigh(self, lesson: Lesson, weight: int) -> None:
         change = max(0, weight) - max(0, lesson.weight)
         lesson.weight = weight
         if change and self.model.weights:
-            self.model.weights.add(lesson.slots, self.model.is_spam(lesson.label), change)
+            self.model.weights.add(lesson.tokens.slots, self.model.is_spam(lesson.label), change)
 
 
 def count(model: Model, lessons: Iterable[Lesson], sign: int = 1) -> None:
     """Add lessons to the model's plain counts, or take them away."""
     by_label: dict[str, list[Slots]] = {}
     for lesson in lessons:
-        by_label.setdefault(lesson.label, []).append(lesson.slots)
+        by_label.setdefault(lesson.label, []).append(lesson.tokens.slots)
     for label, documents in by_label.items():
         model.count(label, documents, sign)

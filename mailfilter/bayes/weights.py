@@ -1,6 +1,6 @@
 """The `weighted` method: counts in which a lesson weighs only as much as it needs to.
 
-    score = Σ log((α + spam[t]) / (α + ham[t])) / n^0.6     for the text, and for the header
+    score = Σ log((α + spam[t]) / (α + ham[t])) / n^0.7     for the text, and for the header
 
 Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 """
@@ -15,16 +15,20 @@ from .tokens import HEAD, SLOTS, Slots, Tokens
 UNIT = 1024
 Shares = NDArray[np.float32]
 
-# Between 0.5 and 0.7 long and short texts both do well; 1 makes a third more errors.
-POWER = 0.6
+# Whole messages do equally well from 0.5 to 0.7, short texts best at 0.7; 1 is a third worse.
+POWER = 0.7
 # Header and text are scaled apart, which makes 13% fewer errors on whole messages and keeps a
 # padded text from drowning its header. This term stops a header of one line from shouting.
 HEAD_DAMPING = 100
 
+# Spam needs its pitch on top, whatever ham words it is padded with below. So a text counts as
+# at least as spammy as its opening, less this. At 0.3 ham begins to suffer.
+OPENING_HANDICAP = 0.4
+
 MAX_WEIGHT = 2 * UNIT
 # A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
 # along a logistic curve, to a floor that still lets repeated reports add up.
-DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.7, 3.0, int(0.15 * UNIT)
+DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.4, 5.0, int(0.15 * UNIT)
 # Nearer to its margin than this, a lesson is left alone: no less accurate, and quicker.
 TOLERANCE = 0.1
 
@@ -43,17 +47,30 @@ class Weights:
         evidence: Shares = np.log(counts[:, 1] / counts[:, 0])
         return evidence
 
-    def scores(self, tokens: Tokens, known: NDArray[np.bool_] | None) -> list[float]:
+    def scores(self, tokens: Tokens, known: NDArray[np.bool_] | None, less: float) -> list[float]:
         evidence = self.evidence(tokens.slots)
         if known is not None:
             evidence *= known
         bounds = tokens.bounds.tolist()
         sums = np.add.reduceat(evidence, tokens.bounds[:-1]).tolist()
         scores = []
-        for at in range(0, len(sums), 2):
-            text, head = _scales(bounds[at + 1] - bounds[at], bounds[at + 2] - bounds[at + 1])
-            scores.append(sums[at] * text + sums[at + 1] * head)
+        for at in range(0, len(sums), 3):
+            start, text, head, end = bounds[at : at + 4]
+            of_text, of_head = _scales(head - text, end - head)
+            opening = sums[at] * (text - start) ** -POWER - OPENING_HANDICAP
+            scores.append(max(sums[at + 1] * of_text, opening) + sums[at + 2] * of_head - less)
         return scores
+
+    def pulls(self, tokens: Tokens, known: NDArray[np.bool_] | None) -> tuple[Shares, bool]:
+        """What each token of one document adds to its score, and whether the opening decides."""
+        _, text, head, end = tokens.bounds.tolist()
+        pulls = self.evidence(tokens.slots) * (1 if known is None else known)
+        pulls[:text] *= text**-POWER
+        pulls[text:head] *= _scales(head - text, end - head)[0]
+        pulls[head:] *= _scales(head - text, end - head)[1]
+        by_opening = bool(pulls[:text].sum() - OPENING_HANDICAP > pulls[text:head].sum())
+        pulls[slice(text, head) if by_opening else slice(text)] = 0
+        return pulls, by_opening
 
     @staticmethod
     def shares(slots: Slots, known: NDArray[np.bool_] | None) -> Shares:
@@ -67,33 +84,35 @@ class Weights:
         self.table[:, int(spam)][slots.astype(np.intp)] += amount
 
     def weigh(
-        self, slots: Slots, shares: Shares, spam: bool, weight: int, margin: float, doubt: bool
-    ) -> tuple[float, int]:
-        """A lesson's present margin, and the weight that would bring it to the wanted one."""
+        self, slots: Slots, shares: Shares, spam: bool, weight: int, margin: float, fewest: int
+    ) -> int:
+        """The weight that would bring a lesson to this margin.
+
+        `fewest` is the number of lessons of the smaller side: a young model cannot doubt.
+        """
         counts = self._smoothed(slots)
         own, rival = counts[:, int(spam)], counts[:, int(not spam)]
         present = float(np.log(own / rival).dot(shares))
         short = margin - present
         if abs(short) < TOLERANCE or (short < 0 and not weight):
-            return present, weight
+            return weight
 
-        cap = MAX_WEIGHT
         inverse = 1 / own
-        if doubt:
-            alone = present + (float(np.log(1 - weight * inverse).dot(shares)) if weight else 0)
-            trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
-            cap = max(DOUBT_FLOOR, int(cap * trust))
+        alone = present + (float(np.log(1 - weight * inverse).dot(shares)) if weight else 0)
+        trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
+        floor = DOUBT_FLOOR + (MAX_WEIGHT - DOUBT_FLOOR) // (1 + fewest)
+        cap = max(floor, int(MAX_WEIGHT * trust))
 
         # Two Newton steps on a concave curve; the first already settles a weight at its cap.
         slope = float(inverse.dot(shares))
         if not slope:
-            return present, weight
+            return weight
         step = max(-weight, short / slope)
         if weight + step < cap:
             ratio = 1 + step * inverse
             short -= float(np.log(ratio).dot(shares))
             step += short / float((inverse / ratio).dot(shares))
-        return present, min(cap, max(0, round(weight + step)))
+        return min(cap, max(0, round(weight + step)))
 
     def _smoothed(self, slots: Slots) -> Shares:
         counts = self.table.take(slots, axis=0).astype(np.float32)

@@ -7,8 +7,11 @@ from itertools import islice
 from math import inf
 from typing import Any
 
+from msgspec import structs
+
 from ..bayes.training import TRAINED_FROM
 from ..config import budget
+from ..filter import Judgement
 from ..policy import ham_needed
 from ..store.recent import Recent
 from .context import Context
@@ -35,14 +38,13 @@ def classify(args: Namespace) -> None:
         if args.json:
             emit(
                 *(
-                    {"source": i.source, "score": j[0], "verdict": j[1], "label": j[2]}
+                    {"source": i.source, "score": j.score, "verdict": j.verdict, "label": j.label}
                     for i, j in pairs
                 )
             )
             continue
-        for item, (score, verdict, label, *_) in pairs:
-            extra = "" if label in ("ham", "spam") else f" ({label})"
-            say(f"{score:+6.2f} {verdict:<6} {item.name}{extra}")
+        for item, judgement in pairs:
+            say(f"{judgement.score:+6.2f} {judgement.verdict:<6} {item.name}{_folder(judgement)}")
     context.tell_skipped()
 
 
@@ -58,15 +60,14 @@ def explain(args: Namespace) -> None:
         rest = sum(clue.weight for clue in clues[len(shown) :])
         then = context.seen(item.name)[0] if args.id and item.name not in args.sources else None
         if args.json:
-            fields: dict[str, Any] = {"source": item.source, **judgement._asdict()}
+            fields: dict[str, Any] = {"source": item.source, **structs.asdict(judgement)}
             fields |= {"clues": [clue._asdict() for clue in shown], "other_clues": rest}
             emit(fields | ({"then": then} if then else {}))
             continue
         say(f"{item.name}: {item.excerpt.subject}".removesuffix(": "))
         if then:
             say(f"then {then.score:+.2f} {then.verdict}, {then.action}; from {then.sender or '<>'}")
-        label = "" if judgement.label in ("ham", "spam") else f" ({judgement.label})"
-        verdict = f"{judgement.verdict}{label}; tag above {judgement.required:.2f}"
+        verdict = f"{judgement.verdict}{_folder(judgement)}; tag above {judgement.required:.2f}"
         say(f"score {judgement.score:+.2f} {verdict}")
         if judgement.reason:
             say(_REASONS[judgement.reason])
@@ -75,6 +76,10 @@ def explain(args: Namespace) -> None:
             rows.append((f"{rest:+.3f}", f"({len(clues) - len(shown)} weaker clues)"))
         table([("", *row) for row in rows], "<><")
     context.tell_skipped()
+
+
+def _folder(judgement: Judgement) -> str:
+    return "" if judgement.label in ("ham", "spam") else f" ({judgement.label})"
 
 
 def status(args: Namespace) -> None:

@@ -115,7 +115,8 @@ class Gate:
         except Exception as error:
             journal.error(f"{record.id} could not be scored: {journal.describe(error)}")
             excerpt, judgement = None, _UNSCORED
-        record.score, record.verdict, record.label = judgement[:3]
+        record.score, record.verdict = judgement.score, judgement.verdict
+        record.label = judgement.label
         return excerpt, judgement
 
     async def _act(

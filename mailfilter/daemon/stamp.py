@@ -4,6 +4,8 @@ import time
 from email.utils import formatdate
 from functools import lru_cache
 
+from msgspec.structs import astuple
+
 from ..filter import Judgement
 from ..safe import field
 from ..smtp.envelope import Client
@@ -11,7 +13,7 @@ from ..smtp.envelope import Client
 
 def fields(message_id: str, judgement: Judgement, client: Client, hostname: str) -> bytes:
     """SpamAssassin's shape, so that existing Sieve rules work."""
-    score, verdict, label, _, required, reason = judgement
+    score, verdict, label, _, required, reason = astuple(judgement)
     lines = "X-Spam-Flag: YES\r\nX-Spam-Status: Yes" if verdict == "spam" else "X-Spam-Status: No"
     lines += f", score={score:.2f} required={required:.2f} verdict={verdict}"
     lines += f" reason={reason}\r\n" if reason else "\r\n"

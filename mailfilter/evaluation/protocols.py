@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..bayes.model import Model
 from ..bayes.settings import Settings
-from ..bayes.tokens import Slots, Tokenizer, Tokens
+from ..bayes.tokens import Tokenizer, Tokens, TokenSet
 from ..bayes.training import Lesson, MemoryLedger, Trainer
 from ..errors import UserError
 from ..mail.labelled import Item
@@ -21,7 +21,7 @@ class Sample(NamedTuple):
     name: str
     label: str
     seed: int
-    slots: Slots
+    tokens: TokenSet
 
 
 class Result(NamedTuple):
@@ -54,14 +54,14 @@ class Trial:
     def learn(self, samples: Sequence[Sample]) -> None:
         first, self._taught = self._taught, self._taught + len(samples)
         self._trainer.learn(
-            [Lesson(k, s.seed, s.label, s.slots) for k, s in enumerate(samples, first)]
+            [Lesson(k, s.seed, s.label, s.tokens) for k, s in enumerate(samples, first)]
         )
 
     def test(self, samples: Sequence[Sample]) -> list[Result]:
         results: list[Result] = []
         for at in range(0, len(samples), 256):
             some = samples[at : at + 256]
-            tokens = Tokens.join([sample.slots for sample in some])
+            tokens = Tokens.join([sample.tokens for sample in some])
             scores = self.model.scores(tokens)
             guesses = (
                 self.model.winners(tokens, scores) if self.model.sizes else ["ham"] * len(some)

@@ -31,10 +31,10 @@ class Vocabulary:
         self._messages: dict[str, Ints] = {}
         labelled, texts = tee(lessons())
         tokens = self._tokenizer.each((excerpt.text, "") for _, excerpt in texts)
-        for (label, _), slots in zip(labelled, tokens, strict=True):
+        for (label, _), own in zip(labelled, tokens, strict=True):
             if label not in self._messages:
                 self._messages[label] = np.zeros(SLOTS, np.int32)
-            self._messages[label][slots] += 1
+            self._messages[label][own.slots] += 1
             self.sizes[label] += 1
 
     def lookup(self, word: str) -> list[Word]:

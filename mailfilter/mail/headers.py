@@ -39,7 +39,7 @@ class Message:
         self._header = b"\n" + raw[: self._body]
         lower = self._header.lower()
         self.hops = lower.count(b"\nreceived:")
-        if b"\nx-spam-" in lower or b"\nx-mailfilter-" in lower:
+        if lower.find(b"\nx-spam-") >= 0 or lower.find(b"\nx-mailfilter-") >= 0:
             self._header = _OURS.sub(b"", self._header)
 
     def stamped(self, fields: bytes, subject_tag: str | None = None) -> Iterator[bytes]:

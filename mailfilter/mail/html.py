@@ -1,84 +1,100 @@
 """The text that HTML shows, and where its links lead.
 
-Every pattern consumes what it has scanned, even when nothing closes it, so time is linear.
+Every pattern consumes what it has scanned, even when nothing closes it, so time is linear. Each
+also starts with a literal, which the regex engine finds several times faster than a choice.
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
+MAX_HIDDEN = 500  # elements of each kind
+
+# Raw text elements and comments: whatever is in them, it is no markup and is not shown.
 _UNSHOWN = re.compile(
     rb"<(?:!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
-    rb"|(style|script|title)\b[^<]*+(?:<(?!/\1)[^<]*+)*+(?:<[^>]*+>?)?)",
-    re.I,
+    rb"|(style|script|title)\b[^<]*+(?:<(?!/\1)[^<]*+)*+(?:<[^>]*+>?)?)"
 )
-_ATTRIBUTES = rb"""[^>=]*+(?:=\s*+(?:"[^"<]*+"|'[^'<]*+')?+[^>=]*+)*+>?"""
-_TAG = re.compile(rb"<([/!?]?[a-zA-Z\[][a-zA-Z0-9]*+)(" + _ATTRIBUTES + rb")")
 # These part words. Other tags, made-up ones too, may stand inside a word and leave it whole.
-_BLOCKS = b"""address article aside blockquote body br button caption center dd div dl dt fieldset
-figure footer form h1 h2 h3 h4 h5 h6 head header hr html img input li main nav ol option p pre
-section select table tbody td textarea tfoot th thead tr ul""".split()
-_GAP = {
-    slash + spelling: b" "
-    for name in _BLOCKS
-    for spelling in (name, name.upper(), name.title())
-    for slash in (b"", b"/")
-}
-_VOID = {b"br", b"hr", b"img", b"input", b"meta", b"link"}
-_LINK = re.compile(rb"""(?:href|src|action)\s*=\s*["']?([^\s"'>]{1,120})""")
-_ENTITY = re.compile(rb"&(?:#[0-9]{1,12}|#[xX][0-9a-fA-F]{1,12}|[a-zA-Z][a-zA-Z0-9]{1,30});?")
-_GONE = re.compile(
-    rb"display\s*:\s*none|visibility\s*:\s*hidden|opacity\s*:\s*0(?![.\d])|\shidden[\s>]"
+_BLOCKS = b"|".join(
+    b"""address article aside blockquote body br button caption center dd div dl dt fieldset figure
+    footer form h[1-6] head header hr html img input li main nav ol option p pre section select
+    table tbody td textarea tfoot th thead tr ul""".split()
 )
-_TINY = re.compile(rb"font-size\s*:\s*(?:0(?![.\d])|[012](?:\.\d+)?p[xt])")
-_WHITE = rb"""\s*[:=]\s*["']?(?:#?f[c-f]f[c-f]f[c-f]\b|#fff\b|white\b)"""
-_WHITE_TEXT = re.compile(rb"(?<![\w-])color" + _WHITE)
-_BACKDROP = re.compile(rb"(?:bgcolor|background(?:-color|-image)?+)(?!" + _WHITE + rb")")
+_INLINE = rb"(?!/?(?:%b)[\s/>])[/!?a-z][^<>]*+>" % _BLOCKS
+_LETTER = rb"[0-9a-z;&\x80-\xff]"
+_IN_WORD = re.compile(
+    rb"<(?<=%b<)(?=[^>]{0,1000}+>[^ \r\n])%b(?:<%b)*+(?=%b)" % (_LETTER, _INLINE, _INLINE, _LETTER)
+)
+_TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*+\s*+")
+_QUOTED_END = re.compile(rb"""=\s*+(?:"[^"<>]*+>[^"<]*+"|'[^'<>]*+>[^'<]*+')""")
+_TAG = re.compile(rb"<(/?)([a-z][a-z0-9]*+)[^>]*+>?")
+_VOID = (b"br", b"hr", b"img", b"input", b"meta", b"link")
+_LINK = re.compile(rb""":(?://|(?<=mailto:))([^\s"'<>]{1,120})""")
+_ENTITY = re.compile(rb"(&(?:#[0-9]{1,12}|#x[0-9a-f]{1,12}|[a-z][a-z0-9]{1,30});?)")
 
-MAX_TAGS = 10_000
+_WHITE = rb"""\s*+[:=]\s*+["']?(?:#?f[c-f]f[c-f]f[c-f]\b|#fff\b|white\b)"""
+_BACKDROP = re.compile(rb"b(?:gcolor|ackground(?:-color|-image)?+)(?!" + _WHITE + rb")")
+# A word to look for first, the pattern that hides an element, and the attribute with which an
+# inner element can show itself again.
+_HIDERS = [
+    (b"display", re.compile(rb"display\s*+:\s*+none"), b""),
+    (b"visibility", re.compile(rb"visibility\s*+:\s*+hidden"), b""),
+    (b"hidden", re.compile(rb"hidden(?<=[^:]\shidden)[\s=>]"), b""),
+    (b"opacity", re.compile(rb"opacity\s*+:\s*+0(?![.\d])"), b""),
+    (b"font-size", re.compile(rb"font-size\s*+:\s*+(?:0(?![.\d])|[012](?:\.\d+)?p[xt])"), b"size"),
+    (b"color", re.compile(rb"color(?<![\w-]color)" + _WHITE), b"color"),
+]
 
 
-def read_html(html: bytes) -> tuple[bytes, bytes]:
-    """Return the visible text and the link targets."""
-    pieces = _TAG.split(_UNSHOWN.sub(b"", html), MAX_TAGS)
-    if len(pieces) > 3 * MAX_TAGS:
-        pieces[-1] = b""
-    names, attributes = pieces[1::3], pieces[2::3]
-    styles = b"\0".join(attributes).lower()
-    pieces[1::3] = [_GAP.get(name, b"") for name in names]
-    pieces[2::3] = [b""] * len(names)
-    _blank_hidden(pieces, names, styles)
-    text = b"".join(pieces)
-    if b"&" in text:
-        text = _ENTITY.sub(lambda entity: _character(entity[0]), text)
-    links = b" ".join(dict.fromkeys(_LINK.findall(styles, 0, 20_000)))
-    return text, links
+def read_html(html: bytes, links: int) -> tuple[bytes, bytes]:
+    """Return the visible text, and about so many bytes of link targets, in lower case."""
+    html = _UNSHOWN.sub(b"", html.lower())
+    text = _visible(html)
+    if text.find(b">") >= 0:  # rare, and mostly the end of a tag with a ">" in a quoted value
+        text = _visible(_QUOTED_END.sub(b"", html))
+    pieces = _ENTITY.split(text)
+    pieces[1::2] = map(_character, pieces[1::2])
+
+    targets: dict[bytes, None] = {}
+    for match in _LINK.finditer(html, 0, 30_000):
+        if match[1] not in targets:
+            targets[match[1]] = None
+            if (links := links - len(match[1])) <= 0:
+                break
+    return b"".join(pieces), b" ".join(targets)
 
 
-def _blank_hidden(pieces: list[bytes], names: list[bytes], styles: bytes) -> None:
-    """Empty the text of elements that cannot be seen, where spam keeps its padding."""
-    # Size and colour are inherited, so an inner element that sets its own can be seen again.
-    rules = []
-    if b"none" in styles or b"hidden" in styles or b"opacity" in styles:
-        rules.append((_GONE, b""))
-    if b"font-size" in styles:
-        rules.append((_TINY, b"size"))
-    if (b"ff" in styles or b"white" in styles) and not _BACKDROP.search(styles):
-        rules.append((_WHITE_TEXT, b"color"))
-    rules = [rule for rule in rules if rule[0].search(styles)]
-    if not rules:
-        return
-    attributes = styles.split(b"\0")
-    for hides, undone_by in rules:
-        element, depth = b"", 0
-        for number, (name, own) in enumerate(zip(names, attributes, strict=False)):
-            if own[1:] and hides.search(own) and not depth and name.lower() not in _VOID:
-                element, depth = name.lower(), 1
-            elif depth and undone_by and undone_by in own and not hides.search(own):
-                depth = 0
-            elif depth:
-                depth += (name.lower() == element) - (name.lower() == b"/" + element)
-            if depth:
-                pieces[3 * number + 3] = b""
+def _visible(html: bytes) -> bytes:
+    for word, hides, undone_by in _HIDERS:
+        if (at := html.find(word)) >= 0 and not (undone_by == b"color" and _BACKDROP.search(html)):
+            html = b"".join(_without(html, at, hides, undone_by))
+    return _TAGS.sub(b" ", _IN_WORD.sub(b"", html))
+
+
+def _without(html: bytes, at: int, hides: re.Pattern[bytes], undone_by: bytes) -> Iterator[bytes]:
+    """The pieces outside the elements that cannot be seen, where spam keeps its padding."""
+    kept = 0
+    for _ in range(MAX_HIDDEN):
+        if not (match := hides.search(html, at)):
+            break
+        start, at = html.rfind(b"<", max(kept, match.start() - 2000), match.start()), match.end()
+        tags = _TAG.finditer(html, max(start, 0), len(html) if start >= 0 else 0)
+        tag = next(tags, None)
+        if not tag or tag.start() != start or tag.end() < at or tag[1] or tag[2] in _VOID:
+            continue
+        yield html[kept:start]
+        name, depth, kept = tag[2], 1, len(html)
+        for tag in tags:
+            if tag[2] == name:
+                depth -= 1 if tag[1] else -1
+            if not depth or (
+                undone_by and tag[0].find(undone_by) >= 0 and not hides.search(tag[0])
+            ):
+                kept = tag.start()
+                break
+        at = max(at, kept)
+    yield html[kept:]
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ..config import label_name
 from ..errors import UserError
 from .excerpt import Excerpt, take_excerpt
@@ -13,7 +15,7 @@ from .mailboxes import Skip, read_message, read_source
 from .textfile import read_text
 
 
-class Item(NamedTuple):
+class Item(Struct):
     name: str
     label: str
     excerpt: Excerpt

@@ -98,11 +98,13 @@ def _load(path: str) -> Raw:
 
 def _tidy(name: str, data: Raw) -> Raw:
     """Undo what saving a message may have done to it."""
+    if data[:1].isalpha() and data.find(b"\n") >= 0:
+        return data
     if data[:2] == b"\x1f\x8b":
         data = _gunzip(name, data)
     if data[:3].startswith(_BYTE_ORDER_MARKS):
         data = to_utf8(data[:])
-    if data[:1] in b"\r\n":
+    if data[:1] in (b"\r", b"\n"):
         data = data[:].lstrip(b"\r\n")
     return data if data.find(b"\n") >= 0 else data[:].replace(b"\r", b"\n")
 
@@ -141,4 +143,4 @@ def _split(name: str, data: Raw) -> Iterator[tuple[str, bytes]]:
 
 
 def _unquote(message: bytes) -> bytes:
-    return _QUOTED_FROM.sub(rb"\n\1", message) if b">From " in message else message
+    return _QUOTED_FROM.sub(rb"\n\1", message) if message.find(b">From ") >= 0 else message

@@ -8,9 +8,9 @@ import binascii
 import re
 from collections.abc import Iterator
 from mmap import mmap
-from typing import NamedTuple
 
 import webencodings
+from msgspec import Struct, structs
 
 Raw = bytes | mmap
 
@@ -23,48 +23,55 @@ WINDOW = 256 * 1024
 MAX_SCAN = 256 * 1024 * 1024
 
 _HEAD_END = re.compile(rb"\n\r?\n")
-_NOT_A_FIELD = re.compile(rb"\n(?![!-9;-~]++[ \t]*+:|[ \t])")
-_FOLD = re.compile(rb"\n[ \t]+")
-_CONTENT = re.compile(rb"\ncontent-(type|transfer-encoding|disposition) *: *([^\n]{0,2000})", re.I)
+_FIELD_START = re.compile(rb"[ \t]|[!-9;-~]{1,90}+[ \t]{0,9}+:")
+_NOT_A_FIELD = re.compile(rb"\n(?!%b)" % _FIELD_START.pattern)
+_FOLD = re.compile(rb"\n[ \t]++")
+_FIELD = re.compile(
+    rb"\n(content-(?:type|transfer-encoding|disposition)|from|to|cc|reply-to|subject|message-id"
+    rb"|list-id) *+: *+(.{0,2000})",
+    re.I,
+)
 _TYPE = re.compile(rb"[\w.+-]+/[\w.+-]+")
 _BOUNDARY = re.compile(rb'boundary(?:\*\d*)?\s*=\s*(?:"([^"]*)|([^\s;]+))', re.I)
 _CHARSET = re.compile(rb"charset\s*=\s*[\"']?([\w:.-]+)", re.I)
 _NAME = re.compile(rb'[;\s](file)?name(?:\*\d+)?(\*?)\s*=\s*(?:"([^"]*)|([^;]*))', re.I)
-_BASE64_RUN = re.compile(rb"[A-Za-z0-9+/\s]*")
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _WORD = rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?\n]*)\?="
 _ENCODED_WORD = re.compile(_WORD + rb"(?:[ \t]+(?==\?))?", re.I)
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")
 _SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-8859-15"}
 
 
-class Part(NamedTuple):
+class Part(Struct):
     """A header block and where its body lies."""
 
     head: bytes  # unfolded, each field after a bare LF
+    fields: dict[bytes, bytes]  # the first of each that a reader or the decoding needs
     raw: Raw
     start: int
     end: int
     type: bytes
-    encoding: bytes
-    parameters: bytes  # of Content-Type and Content-Disposition
+
+    @property
+    def encoding(self) -> bytes:
+        return self.fields.get(b"content-transfer-encoding", b"")[:20].lower()
 
     def content(self, limit: int) -> bytes:
         """The first `limit` bytes of the body, freed of their transfer encoding."""
         data = self.raw[self.start : min(self.end, self.start + limit)]
-        if self.encoding.startswith(b"base64"):
+        encoding = self.encoding
+        if encoding.startswith(b"base64"):
             return _base64(data)
-        if self.encoding.startswith(b"quoted-printable"):
-            return binascii.a2b_qp(data)
-        return data
+        return binascii.a2b_qp(data) if encoding.startswith(b"quoted-printable") else data
 
     def text(self, limit: int) -> bytes:
         """The same as UTF-8."""
-        charset = _CHARSET.search(self.parameters)
+        charset = _CHARSET.search(self.fields.get(b"content-type", b""))
         return to_utf8(self.content(limit), charset[1] if charset else b"")
 
     def filename(self) -> bytes:
-        pieces = _NAME.findall(self.parameters)
-        if not pieces:
+        both = [self.fields.get(name, b"") for name in (b"content-disposition", b"content-type")]
+        if not (pieces := _NAME.findall(b";".join(both))):
             return b""
         pieces = [piece for piece in pieces if piece[0]] or pieces
         name = b"".join(quoted or bare.strip() for _, _, quoted, bare in pieces)
@@ -91,24 +98,26 @@ def decode_words(value: bytes) -> bytes:
         data = _base64(text) if kind in b"bB" else binascii.a2b_qp(text, header=True)
         return to_utf8(data, charset).replace(b"\n", b" ")
 
-    return _ENCODED_WORD.sub(decode, value) if b"=?" in value else value
+    return _ENCODED_WORD.sub(decode, value) if value.find(b"=?") >= 0 else value
 
 
 def _base64(data: bytes) -> bytes:
     """Decode the leading base64, with or without its padding; a list's footer may follow."""
     pieces = []
-    for block in data.split(b"=", 1000):  # some senders pad every line
-        run = _BASE64_RUN.match(block)
-        digits = run[0] if run else b""
-        letters = digits.translate(None, b" \t\r\n\v\f")
-        whole = letters[:-1] if len(letters) % 4 == 1 else letters
-        pieces.append(binascii.a2b_base64(whole + b"=="))
-        if len(digits) < len(block):
+    for block in data.translate(None, b" \t\r\n").split(b"=", 5000):  # some pad every line
+        strays = block.translate(None, _BASE64)
+        letters = block[: block.index(strays[0])] if strays else block
+        pieces.append(
+            binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
+        )
+        if strays:
             break
     return b"".join(pieces)
 
 
 def find(raw: Raw, needle: bytes, start: int, end: int) -> int:
+    if end - start <= WINDOW:
+        return raw.find(needle, start, end)
     for at in range(start, end, WINDOW):
         found = raw.find(needle, at, min(end, at + WINDOW + len(needle)))
         if found >= 0:
@@ -119,27 +128,20 @@ def find(raw: Raw, needle: bytes, start: int, end: int) -> int:
 def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") -> Part:
     """Split off the header. As in Postfix, the first line that is no field starts the body."""
     limit = min(end, start + MAX_HEAD)
-    if _NOT_A_FIELD.match(b"\n" + raw[start : min(limit, start + 100)]):
+    if not _FIELD_START.match(raw, start, limit):
         blank = 2 if raw[start : start + 2] == b"\r\n" else raw[start : start + 1] == b"\n"
-        return Part(b"", raw, min(end, start + blank), end, default, b"", b"")
+        return Part(b"", {}, raw, min(end, start + blank), end, default)
     stop = _NOT_A_FIELD.search(raw, start, limit)
     cut = stop.start() if stop else limit
     head = _FOLD.sub(b" ", b"\n" + raw[start:cut].replace(b"\r", b""))
     if cut >= limit - 100 and limit < end:  # an oversized header: pass over the rest of it
-        cut = max(cut, find(raw, b"\n\r\n", cut, end), 0)
+        stop = _HEAD_END.search(raw, cut, min(end, cut + 8 * MAX_HEAD))
+        cut = stop.start() if stop else cut
     gap = _HEAD_END.match(raw, cut, end)
-    kind, encoding, parameters = b"", b"", b""
-    for name, value in _CONTENT.findall(head):
-        if len(name) == len(b"transfer-encoding"):
-            encoding = encoding or value.lower()
-            continue
-        parameters += b";" + value
-        if len(name) == len(b"type") and not kind and (named := _TYPE.match(value)):
-            kind = named[0].lower()
-        if len(parameters) > 4000:
-            break
+    fields = {name.lower(): value for name, value in reversed(_FIELD.findall(head))}
+    kind = _TYPE.match(fields.get(b"content-type", b""))
     body = gap.end() if gap else min(cut + 1, end)
-    return Part(head, raw, body, end, kind or default, encoding, parameters)
+    return Part(head, fields, raw, body, end, kind[0].lower() if kind else default)
 
 
 class Walk:
@@ -155,7 +157,7 @@ class Walk:
         if part.type.startswith(b"multipart/") and depth < MAX_DEPTH:
             children = list(self._children(part))
             if not children:  # the boundary never appears: readers show the body as text
-                yield part._replace(type=b"text/plain")
+                yield structs.replace(part, type=b"text/plain")
             elif part.type == b"multipart/alternative":
                 # Only one form is shown, so words in the others could only mislead.
                 forms = [list(self.leaves(child, depth + 1)) for child in reversed(children)]
@@ -171,7 +173,7 @@ class Walk:
                 yield from self.leaves(_inner(part), depth + 1)
 
     def _children(self, part: Part) -> Iterator[Part]:
-        pieces = _BOUNDARY.findall(part.parameters)
+        pieces = _BOUNDARY.findall(part.fields.get(b"content-type", b""))
         self.scan -= part.end - part.start
         if not pieces or self.scan < 0:
             return

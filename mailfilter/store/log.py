@@ -126,7 +126,9 @@ class Log:
             count(model, lessons)
             for lesson in lessons:
                 if model.weights and lesson.weight > 0:
-                    model.weights.add(lesson.slots, model.is_spam(lesson.label), lesson.weight)
+                    model.weights.add(
+                        lesson.tokens.slots, model.is_spam(lesson.label), lesson.weight
+                    )
         state.toggle([mark(*row) for row in self.db.query("SELECT digest, spam FROM lessons")])
         return state
 
@@ -155,6 +157,7 @@ class Turn:
             position=self.head.position + 1,
             stamp=os.urandom(16),
             sizes=state.model.sizes,
+            streak=state.model.streak,
             ham_scored=db.value(f"SELECT count(*) {recent}", since),
             ham_highest=tuple(prior for (prior,) in highest),
         )

@@ -30,6 +30,7 @@ class Head(Struct, frozen=True):
     tokenizer: int = tokens.VERSION
     settings: Settings = Settings()
     sizes: dict[str, int] = {}
+    streak: int = 0
     next_key: int = 1
     ham_scored: int = 0  # how many recent ham lessons have a prior score
     ham_highest: tuple[float, ...] = ()
@@ -58,6 +59,7 @@ class State:
     def __init__(self, head: Head, model: Model | None = None, marks: Marks | None = None) -> None:
         self.head = head
         self.model = model or Model(head.settings)
+        self.model.streak = head.streak
         self.marks = np.zeros(0, np.uint64) if marks is None else marks  # sorted
 
     @property
@@ -102,7 +104,7 @@ class State:
             marks.append(np.frombuffer(difference.marks, "<u8"))
         if marks:
             self.toggle(reduce(_toggled, marks))
-        self.head = head
+        self.head, self.model.streak = head, head.streak
 
 
 def _toggled(marks: Marks, others: Marks) -> Marks:
