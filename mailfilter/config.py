@@ -238,8 +238,10 @@ def _check_rule(rule: "Rule | Config") -> None:
 
 
 def find_file(named: str | None) -> Path | None:
-    if path := named or os.environ.get("MAILFILTER_CONFIG"):
-        return Path(path)
+    """An empty name means no file, not even the system's."""
+    path = os.environ.get("MAILFILTER_CONFIG") if named is None else named
+    if path is not None:
+        return Path(path) if path else None
     return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
 
 

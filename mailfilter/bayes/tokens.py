@@ -182,6 +182,8 @@ class Tokenizer:
     def _cut(self, batch: Sequence[Document]) -> _Cut:
         count = len(batch)
         sections = [fold(text) for text, _ in batch]
+        if not self._styled:  # text made from HTML is often full of this, and it is no word
+            sections = [section.replace("&nbsp;", " ") for section in sections]
         sections += [fold(head).replace("\n", _END) for _, head in batch]
         text = f" {_END.join(sections)}{_END}{_END}"
 

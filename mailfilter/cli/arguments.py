@@ -98,6 +98,7 @@ COMMANDS = {
         _arg("--upstream", "the mail server: smtp://HOST:PORT or lmtp://...", "URL"),
         _arg("--workers", "processes; 0 for one per core", "N", type=int),
         _THRESHOLDS[2],
+        _arg("--check", "only check the config and the certificate"),
     ]),
     "learn": Command("teach", "teach messages as ham, spam or another label", [
         _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),

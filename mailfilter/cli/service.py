@@ -21,7 +21,7 @@ Next:
 
 def serve(args: Namespace) -> int:
     from ..daemon import journal
-    from ..daemon.supervisor import Supervisor
+    from ..daemon.supervisor import Supervisor, check
 
     file = configuration.find_file(args.config)
     flags = {key: getattr(args, key) for key in ("listen", "upstream", "workers", "reject_above")}
@@ -32,6 +32,9 @@ def serve(args: Namespace) -> int:
             raise UserError(f"{file}: upstream: name the mail server, like smtp://127.0.0.1:10026")
         return config
 
+    if args.check:
+        check(config := load(), config.listeners)
+        return 0
     supervisor = Supervisor(load, from_file=bool(file))
 
     def ready() -> None:

@@ -20,7 +20,8 @@ from ..store.state import State
 from .context import Context
 from .output import clip, clock, emit, note, plural, progress, say, table, tracked
 
-SHOWN = 10  # up to this many messages are shown one by one
+ONE_BY_ONE = 5  # of more messages, only the mean score is shown
+PREVIEW = 10
 
 
 def learn(args: Namespace) -> None:
@@ -101,7 +102,7 @@ def forget(args: Namespace) -> None:
     if doing:
         say(f"forgot {counts}" + f"; {unknown:,} had not been learned" * bool(unknown))
     else:
-        _list(context, chosen[::-1][:SHOWN])
+        _list(context, chosen[::-1][:PREVIEW])
         say(f"would forget {counts}" + "; add --yes to do so" * bool(chosen))
 
 
@@ -150,7 +151,7 @@ def _moves(context: Context, outcome: Outcome, items: Sequence[Item]) -> list[di
     excerpts, policy = [item.excerpt for item in sample], Policy(context.config)
     before, after = (list(Filter(policy, state).judge_many(excerpts)) for state in outcome[:2])
     rows = list(zip(sample, before, after, strict=True))
-    if len(items) > SHOWN:
+    if len(items) > ONE_BY_ONE:
         for label in sorted({item.label for item in sample}) if not context.args.json else ():
             own = [(old.score, new.score) for item, old, new in rows if item.label == label]
             old_mean, new_mean = (sum(scores) / len(own) for scores in zip(*own, strict=True))

@@ -15,7 +15,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple, NoReturn
 
-from ..config import Config, endpoint
+from ..config import Config, Endpoint, endpoint
 from ..errors import UserError
 from ..store.files import state_folder
 from . import journal, listeners, systemd
@@ -36,13 +36,26 @@ class Site(NamedTuple):
     node: str
 
 
+def check(config: Config, endpoints: list[Endpoint]) -> ssl.SSLContext | None:
+    """Raise if this config cannot be served; else return its TLS context."""
+    listeners.check_exposure(config, endpoints)
+    tls = listeners.tls_context(config)
+    state_folder(config.state)
+    if not config.upstream:
+        for name in ("", "tmp", "new", "cur"):
+            Path(config.state, "Maildir", name).mkdir(0o700, exist_ok=True)
+    if config.reject_above is not None and not config.may_refuse:
+        journal.warning(f"in mode {config.mode} spam is never refused: it would bounce")
+    return tls
+
+
 class Supervisor:
     def __init__(self, load: Callable[[], Config], from_file: bool) -> None:
         self._load = load
         config = load()
         sockets = systemd.inherited_sockets()
         self._endpoints = [listeners.endpoint_of(sock) for sock in sockets] or config.listeners
-        tls = self._check(config)
+        tls = check(config, self._endpoints)
         sockets = sockets or [listeners.bind(address) for address in config.listeners]
         self.endpoints = [listeners.endpoint_of(sock) for sock in sockets]
         metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
@@ -82,17 +95,6 @@ class Supervisor:
                 self._watch()
         return status
 
-    def _check(self, config: Config) -> ssl.SSLContext | None:
-        listeners.check_exposure(config, self._endpoints)
-        tls = listeners.tls_context(config)
-        state_folder(config.state)
-        if not config.upstream:
-            for name in ("", "tmp", "new", "cur"):
-                Path(config.state, "Maildir", name).mkdir(0o700, exist_ok=True)
-        if config.reject_above is not None and not config.may_refuse:
-            journal.warning(f"in mode {config.mode} spam is never refused: it would bounce")
-        return tls
-
     def _reload(self) -> None:
         systemd.notify("RELOADING=1")
         try:
@@ -100,7 +102,7 @@ class Supervisor:
             for key in ("listen", "metrics", "state"):
                 if getattr(config, key) != getattr(old, key):
                     raise UserError(f"{key}: changing this needs a restart")
-            site = self.site._replace(config=config, tls=self._check(config))
+            site = self.site._replace(config=config, tls=check(config, self._endpoints))
         except UserError as error:
             self._keep_old(str(error))
             return

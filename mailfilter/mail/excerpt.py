@@ -115,7 +115,7 @@ def _read_body(top: Part) -> tuple[bytes, bytes, bytes]:
     budget = MAX_SOURCE
     for part in [top] if top.type.startswith(b"text/") else Walk().leaves(top):
         textual = part.type.startswith(b"text/")
-        if part is not top and b"subject" in part.fields:
+        if part.type.startswith(b"message/") and b"subject" in part.fields:
             texts.append(decode_words(part.fields[b"subject"]))
         if part is not top or not textual:
             name = part.filename()[:80].replace(b"\n", b" ")
@@ -128,7 +128,9 @@ def _read_body(top: Part) -> tuple[bytes, bytes, bytes]:
                 text, targets = read_html(text, LINKS)
                 links.append(targets)
             texts.append(text)
-    text = b"\n".join(texts).replace(b"\r", b"")
+    text = b"\n".join(texts)
+    if text.find(b"\r") >= 0:
+        text = b"\n".join(text.splitlines())
     if text.find(b"-----BEGIN PGP") >= 0:
         text = _ARMOUR.sub(b"", text)
     return text, b" ".join(links).strip(), b"".join(attachments[:MAX_ATTACHMENTS])

@@ -5,6 +5,7 @@ The work is bounded by the limits below, whatever the message holds.
 """
 
 import binascii
+import codecs
 import re
 from collections.abc import Iterator
 from mmap import mmap
@@ -38,6 +39,7 @@ _NAME = re.compile(rb'[;\s](file)?name(?:\*\d+)?(\*?)\s*=\s*(?:"([^"]*)|([^;]*))
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _WORD = rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?\n]*)\?="
 _ENCODED_WORD = re.compile(_WORD + rb"(?:[ \t]+(?==\?))?", re.I)
+_UTF7 = webencodings.Encoding("utf-7", codecs.lookup("utf-7"))  # banned on the web, seen in mail
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")
 _SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-8859-15"}
 
@@ -85,7 +87,8 @@ def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
     """Recode by the WHATWG labels, which read mail as its senders mean it; unknown is UTF-8."""
     if data.isascii() and charset.lower() in _SEVEN_BIT:
         return data
-    encoding = webencodings.lookup(charset.decode("latin-1")) or webencodings.UTF8
+    label = charset.decode("latin-1").lower()
+    encoding = _UTF7 if label == "utf-7" else webencodings.lookup(label) or webencodings.UTF8
     text: str = webencodings.decode(data, encoding, errors="replace")[0]
     return text.encode(errors="replace")
 
@@ -153,24 +156,25 @@ class Walk:
         self.scan = MAX_SCAN
 
     def leaves(self, part: Part, depth: int = 0) -> Iterator[Part]:
-        """The parts that a reader is shown. An attached message comes before its own parts."""
+        """The parts that a reader is shown. An attached message, with its subject, comes first."""
         if part.type.startswith(b"multipart/") and depth < MAX_DEPTH:
-            children = list(self._children(part))
-            if not children:  # the boundary never appears: readers show the body as text
+            forms = [list(self.leaves(child, depth + 1)) for child in list(self._children(part))]
+            if not forms:  # the boundary never appears: readers show the body as text
                 yield structs.replace(part, type=b"text/plain")
-            elif part.type == b"multipart/alternative":
-                # Only one form is shown, so words in the others could only mislead.
-                forms = [list(self.leaves(child, depth + 1)) for child in reversed(children)]
-                yield from max(forms, key=_richness)
-            else:
-                for child in children:
-                    yield from self.leaves(child, depth + 1)
-            return
-        yield part
-        if part.type in _MESSAGE_TYPES and self.into_messages and depth < MAX_DEPTH:
+            # Where there is HTML the plain form is not shown, so its words could only mislead.
+            rich = part.type == b"multipart/alternative" and any(map(_has_html, forms))
+            for form in forms:
+                if not (rich and len(form) == 1 and form[0].type == b"text/plain"):
+                    yield from form
+        elif part.type in _MESSAGE_TYPES and self.into_messages and depth < MAX_DEPTH:
             self.parts -= 1
+            inner = _inner(part)
+            subject = inner.fields.pop(b"subject", b"")
+            yield structs.replace(part, fields=part.fields | {b"subject": subject})
             if self.parts > 0:
-                yield from self.leaves(_inner(part), depth + 1)
+                yield from self.leaves(inner, depth + 1)
+        else:
+            yield part
 
     def _children(self, part: Part) -> Iterator[Part]:
         pieces = _BOUNDARY.findall(part.fields.get(b"content-type", b""))
@@ -211,6 +215,5 @@ def _inner(part: Part) -> Part:
     return read_part(part.raw, part.start, part.end)
 
 
-def _richness(form: list[Part]) -> int:
-    kinds = {part.type for part in form if part.end - part.start > 2}
-    return 2 * (b"text/html" in kinds) or b"text/plain" in kinds
+def _has_html(form: list[Part]) -> bool:
+    return any(part.type == b"text/html" and part.end - part.start > 2 for part in form)

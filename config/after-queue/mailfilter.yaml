@@ -1,0 +1,4 @@
+# mailfilter as Postfix's content_filter. Spam is tagged or held, never refused.
+mode: after-queue
+listen: 127.0.0.1:10025
+upstream: smtp://127.0.0.1:10026

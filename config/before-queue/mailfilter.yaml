@@ -1,0 +1,4 @@
+# mailfilter as Postfix's smtpd_proxy_filter: it can refuse spam while the sender is connected.
+mode: before-queue
+listen: 127.0.0.1:10025
+upstream: smtp://127.0.0.1:10026

@@ -1,0 +1,7 @@
+# Files tagged mail into Junk.
+require ["fileinto", "mailbox"];
+
+if header :is "X-Spam-Flag" "YES" {
+    fileinto :create "Junk";
+    stop;
+}

@@ -1,0 +1,110 @@
+"""Several nodes on one PostgreSQL database."""
+
+import re
+
+import mail
+import pytest
+from harness import id_in, until
+from mail import HAM, SPAM
+
+
+@pytest.fixture
+def nodes(new_site, postgres):
+    url = postgres.new_database()
+    sites = [new_site(store=url, hostname=name) for name in ("one", "two")]
+    sites[0].train()
+    return sites
+
+
+def verdict(daemon, upstream, raw):
+    assert daemon.send(raw).startswith("250")
+    return re.search(rb"verdict=(\w+)", upstream.messages[-1])[1].decode()
+
+
+def test_an_id_and_a_lesson_from_one_node_hold_on_the_other(nodes, upstream):
+    one, two = nodes
+    daemons = [site.serve() for site in nodes]
+    two.run("learn", "ham", "--id", id_in(daemons[0].send(SPAM)))
+    until(lambda: verdict(daemons[0], upstream, SPAM) == "ham")
+    assert one.scores() == two.scores()
+    until(lambda: [node["lag"] for node in one.json("status")[0]["nodes"]] == [0, 0])
+    daemons[1].stop()
+    one.learn("ham", [HAM])
+    until(lambda: [node["lag"] for node in one.json("status")[0]["nodes"]] == [0, 1])
+
+
+def test_with_the_database_down_filtering_goes_on_across_a_restart(nodes, upstream, postgres):
+    one, two = nodes
+    daemon = two.serve(quarantine_above=100)
+    one.learn("spam", [HAM])
+    until(lambda: verdict(daemon, upstream, HAM) == "spam")
+    with postgres.down():
+        assert verdict(daemon, upstream, SPAM) == "spam"
+        daemon.stop()
+        daemon = two.serve()
+        assert verdict(daemon, upstream, HAM) == "spam"
+        assert daemon.send(mail.SURE_SPAM).startswith("452")
+        status, _, complaint = two.attempt("learn", "ham", two.file(HAM))
+        assert status == 75 and "cannot use postgresql://127.0.0.1" in complaint
+        assert two.classify(HAM)[0]["verdict"] == "spam"
+        during = id_in(daemon.send(SPAM))
+    one.learn("ham", [HAM])
+    until(lambda: verdict(daemon, upstream, HAM) == "ham")
+    until(lambda: during in one.run("recent"))
+    assert postgres.PASSWORD not in daemon.log + complaint + one.run("status")
+
+
+@pytest.mark.parametrize("lessons_since", [0, 1, 3])
+def test_a_database_restored_to_an_earlier_state_is_noticed(
+    nodes, upstream, postgres, lessons_since
+):
+    one, two = nodes
+    name = one.settings["store"].rpartition("/")[2]
+    tables = ["head", "lessons", "excerpts", "log"]
+    postgres.execute(*(f"CREATE TABLE old_{t} AS TABLE {t}" for t in tables), database=name)
+    one.learn("spam", [HAM])
+    assert two.classify(HAM)[0]["verdict"] == "spam"
+    daemon = two.serve()
+    undo = "".join(f"DELETE FROM {t}; INSERT INTO {t} TABLE old_{t};" for t in tables)
+    postgres.execute(undo, database=name)
+    for raw in mail.messages("spam", lessons_since, start=100):
+        one.learn("spam", [raw])
+    until(lambda: verdict(daemon, upstream, HAM) == "ham")
+    assert one.scores() == two.scores()
+
+
+def test_a_site_moves_to_postgresql_and_back(new_site, postgres):
+    sites = [new_site(), new_site(store=postgres.new_database()), new_site()]
+    sites[0].train()
+    before = sites[0].scores()
+    sites[0].learn("ham", [SPAM], "--source", "oops")
+    daemon = sites[0].serve(quarantine_above=100)
+    daemon.send(mail.SURE_SPAM)
+    daemon.stop()
+    for source, target in zip(sites, sites[1:], strict=False):
+        source.run("backup", source.folder / "all.db")
+        target.run("restore", source.folder / "all.db")
+        assert target.scores() == source.scores()
+        for command in (["lessons"], ["recent"], ["quarantine", "list"]):
+            assert target.json(*command) == source.json(*command) != []
+    sites[2].run("forget", "--source", "oops", "--yes")
+    assert sites[2].scores() == before
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://mailfilter:hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://mailfilter:a@hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://mailfilter:1/hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://mailfilter:%hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://mailfilter:hunter2?x@127.0.0.1:{port}/postgres",
+        "postgresql://127.0.0.1:{port}/postgres?password=hunter2",
+        "postgres:/mailfilter:hunter2@127.0.0.1",
+    ],
+)
+def test_no_password_reaches_an_error(site, postgres, monkeypatch, url):
+    monkeypatch.setenv("MAILFILTER_STORE", url.format(port=postgres.port))
+    for command in ("status", "doctor"):
+        status, out, err = site.attempt(command)
+        assert status and "hunter2" not in out + err

@@ -1,0 +1,231 @@
+"""The same words give the same evidence, however they are packed."""
+
+import base64
+import quopri
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailfilter.bayes.settings import Settings
+from mailfilter.bayes.tokens import HEAD, Tokenizer
+from mailfilter.mail.excerpt import GTUBE, Excerpt, take_excerpt
+
+TOKENIZER = Tokenizer(Settings())
+WORDS = "Cheap pills for Zoë, shipped free today!"
+UTF8 = WORDS.encode()
+
+
+def part(body, kind=b"text/plain", encoding=b"8bit"):
+    return b"Content-Type: %b\nContent-Transfer-Encoding: %b\n\n%b" % (kind, encoding, body)
+
+
+def html(text):
+    return part(text.encode(), b"text/html; charset=utf-8")
+
+
+def multipart(*parts, kind=b"mixed", name=b"b"):
+    body = b"".join(b"--%b\n%b\n" % (name, own) for own in parts)
+    return b'Content-Type: multipart/%b; boundary="%b"\n\n%b--%b--\n' % (kind, name, body, name)
+
+
+def evidence(raw):
+    (tokens,) = TOKENIZER.each([take_excerpt(raw)])
+    return tokens.slots[tokens.slots < HEAD].tolist()
+
+
+def names(raw):
+    return set(TOKENIZER.spell(take_excerpt(raw)).values())
+
+
+B64 = base64.encodebytes(UTF8)
+PICTURE = part(b"QUJD\n" * 500_000, b"image/png", b"base64")
+PADDING = "meeting agenda minutes"
+PACKINGS = {
+    "no header": UTF8,
+    "crlf": part(UTF8.replace(b" ", b"\n")).replace(b"\n", b"\r\n"),
+    "capitals": part(WORDS.upper().encode()),
+    "latin-1": part(WORDS.encode("latin-1"), b"text/plain; charset=ISO-8859-1"),
+    "utf-7": part(WORDS.encode("utf-7"), b"text/plain; charset=utf-7"),
+    "utf-16": part(
+        base64.b64encode(WORDS.encode("utf-16")), b"text/plain; charset=utf-16", b"base64"
+    ),
+    "unknown label": part(UTF8, b"text/plain; charset=unknown-8bit"),
+    "a Python codec as label": part(UTF8, b"text/plain; charset=zlib"),
+    "quoted-printable": part(
+        quopri.encodestring(UTF8).replace(b"pi", b"p=\ni"), encoding=b"Quoted-Printable"
+    ),
+    "base64": part(B64, encoding=b"base64"),
+    "base64 and a space": part(B64, encoding=b"base64 "),
+    "base64 without padding": part(B64.rstrip(b"=\n"), encoding=b"base64"),
+    "base64 and a footer": part(B64 + b"\n_______\nThe list: a@b\n", encoding=b"base64"),
+    "base64 padded line by line": part(
+        base64.encodebytes(UTF8[:4]) + base64.encodebytes(UTF8[4:]), encoding=b"base64"
+    ),
+    "a boundary that never appears": part(UTF8, b"multipart/mixed; boundary=x"),
+    "an unclosed multipart": multipart(part(UTF8)).removesuffix(b"--b--\n"),
+    "boundaries alike": multipart(multipart(part(UTF8), name=b"b1")),
+    "behind an attachment": multipart(PICTURE, part(UTF8)),
+    "behind 15 KB of header": b"DKIM-Signature: %b\n" % (b"x" * 1000) * 15 + part(UTF8),
+    "behind 50 KB of CSS": html(f"<STYLE>{'p { color: red }' * 3200}</STYLE><p>{WORDS}"),
+    "behind white space": part(b" \t\n" * 20_000 + UTF8),
+    "nested": multipart(part(part(B64, encoding=b"base64"), b"message/rfc822")),
+    "an inner subject": part(
+        b"Subject: Cheap pills\n" + multipart(part(UTF8[12:])), b"message/rfc822"
+    ),
+    "an unshown alternative": multipart(part(PADDING.encode()), html(WORDS), kind=b"alternative"),
+    "entities": html("Che&#97;p&nbsp;pi&#x6c;ls for Zo&euml;, shipped free today&excl;"),
+    "comments and tags in words": html(
+        "Ch<!-- a > b -->eap<br>p<B>i</b><x>lls for<td>" + WORDS[16:]
+    ),
+    "a > in an attribute": html(f'<img alt="a > {PADDING}">{WORDS}'),
+    "zero-width marks": part(WORDS.replace("i", "\u200bi\xad").encode()),
+    "zero-width padding": part(("\u200b" * 5000 + WORDS).encode()),
+    "compatibility forms": part("Ｃｈｅａｐ 𝐩𝐢𝐥𝐥𝐬 for Zoe\u0308, shipped free today！".encode()),
+    "display none": html(f'<div style="DISPLAY: none"><div>{PADDING}</div>{PADDING}</div>{WORDS}'),
+    "hidden inside a word": html(WORDS.replace("pi", f"p<span hidden>{PADDING}</span>i")),
+    "size zero": html(f'{WORDS}<p style="font-size:0px">{PADDING}'),
+    "white on white": html(f'<font color="#FFFFFF">{PADDING}</font>{WORDS}'),
+    "white on black": html(f'<body bgcolor="black"><font color="white">{WORDS}</font>'),
+    "a size that is set again": html(f'<td style="font-size:0"><p style="font-size:14px">{WORDS}'),
+    "hidden overflow": html(f'<p style="overflow: hidden ">{WORDS}'),
+    "PGP signed": part(
+        b"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n%b\n-----BEGIN PGP SIGNATURE-----\n"
+        b"Version: GnuPG v2\n\n%b=AbCd\n-----END PGP SIGNATURE-----\n" % (UTF8, B64 * 5)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PACKINGS)
+def test_packing_makes_no_difference(name):
+    assert evidence(PACKINGS[name]) == evidence(part(UTF8)), take_excerpt(PACKINGS[name]).text[:200]
+
+
+def test_a_long_text_is_read_at_both_ends_however_it_is_wrapped():
+    words = [f"word{number}" for number in range(3000)]
+    assert evidence(part("\n   ".join(words).encode())) == evidence(html("<p>".join(words)))
+    assert {"word0", "word2999"} < names(part(" ".join(words).encode()))
+
+
+@pytest.mark.parametrize(
+    ("label", "data", "text"),
+    [
+        (b"gb2312", bytes.fromhex("d6ece946bbf9"), "朱镕基"),
+        (b"windows-874", "สวัสดี".encode("cp874"), "สวัสดี"),
+        (b"iso-2022-jp", "無料です".encode("iso-2022-jp"), "無料です"),
+        (b"koi8-r", "Привет".encode("koi8-r"), "Привет"),
+    ],
+)
+def test_charsets_in_bodies_and_subjects(label, data, text):
+    subject = b"Subject: =?%b?B?%b?=\n" % (label, base64.b64encode(data))
+    excerpt = take_excerpt(subject + part(data, b'text/plain; charset="%b"' % label))
+    assert excerpt.text == f"{text}\n{text}"
+
+
+def test_encoded_words_join_across_a_fold():
+    assert (
+        take_excerpt(b"Subject: =?utf-8?q?pi?=\n =?UTF-8?b?bGxz?= now\n\n").subject == "pills now"
+    )
+
+
+def test_scripts_without_spaces_are_read_in_pairs():
+    assert {"免费", "费发", "发票", "無料", "料で"} < names("免费发\n票，無料です".encode())
+
+
+def test_links_and_attachments_are_evidence():
+    link = html('<a href="https://Pills.example/order-now">here</a>')
+    named = part(b"", b"application/zip; name*=utf-8''re%C3%A7u.exe")
+    assert {"pills", "order", "header:zip", "header:reçu", "header:exe"} < names(
+        multipart(link, named)
+    )
+
+
+def test_dates_and_the_marks_of_other_filters_are_no_evidence():
+    plain = b"Received: by a; Mon, 1 Feb 2027\nDate: 1 Feb 2027\nFrom: a@b\n\nhi"
+    marked = b"X-Spam-Level: ***\nX-Rspamd-Score: 9\n" + plain.replace(b"1 Feb", b"2 Mar")
+    assert take_excerpt(marked) == take_excerpt(plain)
+
+
+def test_a_forged_id_hides_no_field_on_the_wire():
+    forged = b"X-Mailer: bulk\nX-Mailfilter-Id: 1\nFrom: a@b\n\nhi"
+    assert "bulk" in take_excerpt(forged, delivered=False).head
+
+
+def test_text_that_only_looks_like_a_header_is_text():
+    assert "urgent" in names(b"URGENT: call now\nto claim")
+
+
+def test_armour_is_no_evidence_and_hides_no_words():
+    armour = b"-----BEGIN PGP MESSAGE-----\n\n%b-----END PGP MESSAGE-----\n"
+    assert evidence(part(armour % (B64 * 200))) == evidence(part(b""))
+    assert "pills" in names(part(armour % (UTF8 + b"\n")))
+
+
+def test_gtube_is_found_wherever_it_is():
+    filler = b"words " * 5000
+    encoded = part(base64.encodebytes(GTUBE.encode()), b"text/html", b"base64")
+    for raw in (part(filler + GTUBE.encode() + filler), encoded):
+        assert take_excerpt(raw).head.endswith(GTUBE)
+
+
+def test_what_makes_two_messages_the_same():
+    def digest(head=b"", name=b"1", body=b"a b\n>From c " * 100):
+        return take_excerpt(head + b"From: a@b\nMessage-ID: <%b>\n\n%b" % (name, body)).digest()
+
+    assert digest() == digest(b"Received: by x\n") == digest(body=b"a\r\n b\nFrom c " * 100)
+    assert len({digest(), digest(name=b"2"), digest(body=b"other")}) == 3
+
+
+PIECES = [
+    b"\n", b"\r\n", b" ", b"--b", b"--b--", b"Content-Type: ", b"multipart/mixed; boundary=b",
+    b"multipart/alternative; boundary=b", b"message/rfc822", b"text/html", b"; charset=", b"utf-16",
+    b"Content-Transfer-Encoding: ", b"base64", b"quoted-printable", b"Subject: ", b"=?utf-7?q?", b"?=",
+    b"+2AA-", b"; name*=", b"''", b"<", b">", b"<!--", b"<p hidden>", b"&#", b"9999999999", b";", b"=",
+    b"\xff\xfe", b"\0", b"\x01", b"a", "中".encode(),
+]  # fmt: skip
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.binary(max_size=5), max_size=60), st.integers(1, 300))
+def test_any_bytes_give_a_bounded_excerpt(pieces, repeats):
+    for raw in (b"".join(pieces), b"Content-Type: text/html\n\n" + b"".join(pieces) * repeats):
+        excerpt = take_excerpt(raw)
+        assert len(excerpt.text) + len(excerpt.head) < 10_000
+        assert Excerpt.unpack(excerpt.pack()) == excerpt
+        assert len(next(TOKENIZER.each([excerpt])).slots) >= 2
+
+
+def nest(levels):
+    return b"".join(
+        b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(levels)
+    )
+
+
+HOSTILE = {
+    "20,000 parts": lambda: multipart(*[part(b"a")] * 20_000),
+    "1,000 levels": lambda: nest(1000) + part(b"a" * 5_000_000),
+    "1,000 nested messages": lambda: b"Content-Type: message/rfc822\n\n" * 1000,
+    "a megabyte of one header": lambda: b"Subject: " + b"=?a?b?" * 200_000 + b"\n\nb",
+    "a megabyte of fields": lambda: b"a:\n" * 400_000,
+    "open comments": lambda: html("<!--" * 300_000),
+    "open tags": lambda: html("a<a " * 300_000),
+    "open quotes": lambda: html("> <a b=\"'" * 100_000),
+    "hidden elements": lambda: html("<p hidden>a</p> display:none " * 40_000),
+    "a huge entity": lambda: html("&#" + "9" * 1_000_000),
+    "piled accents": lambda: part(("a" + "\u0323\u0301" * 200_000).encode()),
+    "expanding characters": lambda: part(("\ufdfa" * 300_000).encode()),
+    "open armour": lambda: part(b"-----BEGIN PGP MESSAGE-----\n" * 10 + b"a\n" * 400_000),
+    "many attachments of text": lambda: multipart(*[html("<b>a" * 20_000)] * 150),
+}
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_hostile_messages_take_bounded_memory(name):
+    raw = HOSTILE[name]()
+    tracemalloc.start()
+    try:
+        excerpt = take_excerpt(raw)
+        assert tracemalloc.get_traced_memory()[1] < 40 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert len(excerpt.pack()) < 30_000

@@ -1,0 +1,207 @@
+"""The feedback loop: recent mail, review, budgets, quarantine and reports from users."""
+
+import os
+import pty
+import subprocess
+import time
+from random import Random
+
+import mail
+import pytest
+from harness import MAILFILTER, id_in, until, without_stamp
+from mail import HAM, SPAM
+
+from mailfilter import config as configuration
+from mailfilter.mail.excerpt import Excerpt
+from mailfilter.policy import HamScores, ham_needed
+from mailfilter.store.recent import Recent, Record
+
+
+def seen(site, count):
+    return until(lambda: len(rows := site.json("recent", "--limit", 0)) == count and rows)
+
+
+def test_recent_mail_is_listed_and_filtered(any_site):
+    any_site.train()
+    client = any_site.serve().client()
+    ids = [
+        id_in(client.send(HAM, sender="ann@a.example")),
+        id_in(client.send(SPAM, to=["bob@b.example"])),
+    ]
+    rows = seen(any_site, 2)
+    assert [(row["id"], row["action"]) for row in rows] == [
+        (ids[1], "tagged"),
+        (ids[0], "delivered"),
+    ]
+    for flags, wanted in [
+        (["--verdict", "ham"], ids[:1]),
+        (["--from", "ANN"], ids[:1]),
+        (["--to", "bob", "--since", "1h"], ids[1:]),
+        (["--subject", rows[0]["subject"]], ids[1:]),
+        (["--action", "rejected"], []),
+    ]:
+        assert [row["id"] for row in any_site.json("recent", *flags)] == wanted
+
+
+def test_recent_mail_can_be_switched_off(site):
+    daemon = site.serve(limits={"recent_days": 0})
+    reply = daemon.send(mail.message("ham", 1, "swordfish"))
+    daemon.stop()
+    assert "recent_days is 0" in site.error("explain", "--id", reply)
+    assert not any(b"swordfish" in file.read_bytes() for file in site.state.iterdir())
+
+
+def test_recent_mail_keeps_to_its_time_and_size(any_site):
+    any_site.configure(limits={"recent_days": 1, "recent_size": 3500})
+    recent = Recent(configuration.load(any_site.config))
+    for hours in (30, 5, 4, 3, 2):
+        message_id = f"{int((time.time() - hours * 3600) * 1000):012X}{0:010}"
+        recent.add([(Record(message_id, "", "", [], subject=str(hours)), Excerpt("x" * 1000, ""))])
+    assert [record.subject for record in recent.records()] == ["2", "3", "4", "5"]
+    recent.expire()
+    assert recent.db.value("SELECT count(*) FROM recent") == 3
+    assert [record.subject for record in recent.records()] == ["2", "3", "4"]
+
+
+def test_review_asks_about_the_least_sure_first_with_one_key_each(site):
+    site.train()
+    client = site.serve().client()
+    for raw in (HAM, mail.message("ham", 1, "puzzling \x1b[2J\x1b]0;x\x07 words"), SPAM):
+        client.send(raw)
+    seen(site, 3)
+    ours, theirs = pty.openpty()
+    screen = b""
+    with subprocess.Popen(
+        [*MAILFILTER, "--config", site.config, "review"], stdin=theirs, stdout=theirs
+    ):
+        for number, key in enumerate([b"h", b"u", b"xs", b" ", b"q"], 1):
+            while screen.count(b"[q]uit: ") < number:
+                screen += os.read(ours, 10_000)
+            os.write(ours, key)
+    os.close(ours)
+    os.close(theirs)
+    assert b"puzzling" in screen.partition(b"[q]uit")[0] and b"\x1b" not in screen
+    assert site.lessons() == {"ham": 40, "spam": 41}
+    assert site.json("lessons")[0]["subject"].startswith("puzzling")
+
+
+def test_a_budgets_threshold_mostly_keeps_its_promise():
+    random, kept = Random(0), 0
+    for _ in range(300):  # with uniform scores, the true rate above a threshold is known
+        scores = sorted((random.random() for _ in range(1000)), reverse=True)
+        kept += 1 - HamScores(1000, scores).threshold(50) <= 1 / 50
+    assert 0.78 < kept / 300 < 0.92
+    assert HamScores(ham_needed(2000) - 1, [1.0]).threshold(2000) is None
+    assert HamScores(ham_needed(2000), [1.0]).threshold(2000) == 1
+
+
+def test_with_too_little_ham_a_budget_does_not_reject(any_site):
+    any_site.train()
+    client = any_site.serve(reject_above="1 in 50").client()
+    more = any_site.json("status")[0]["budgets"]["reject"]["more_ham"]
+    assert f"needs {more} more ham" in any_site.run("status")
+    assert client.send(SPAM).startswith("250")
+    any_site.train(more + 10, start=100)
+    assert client.send(SPAM).startswith("550")
+    assert client.send(HAM).startswith("250")
+
+
+def test_what_if(site):
+    site.train()
+    client = site.serve().client()
+    ids = [id_in(client.send(raw)) for raw in (HAM, SPAM)]
+    seen(site, 2)
+    (result,) = site.json("what-if", "--reject-above", 0.5)
+    assert (result["was"], result["would_be"]) == (
+        {"delivered": 1, "tagged": 1},
+        {"delivered": 1, "rejected": 1},
+    )
+    assert [row["id"] for row in result["messages"]] == ids[1:]
+    assert "0 of 2 messages" in site.run("what-if")
+
+
+def test_quarantine_and_release(any_site, upstream):
+    any_site.train()
+    daemon = any_site.serve(quarantine_above=0.5, limits={"recent_days": 0})
+    held = SPAM + b".\x1b[2J\r\n"
+    reply = daemon.send(held, sender="s@example.org", to=["a@example.com", "b@example.com"])
+    daemon.kill()  # the 250 meant that it was on disk
+    assert reply.startswith("250") and b"DATA" not in upstream.commands
+    assert [row["id"] for row in any_site.json("quarantine", "list")] == [id_in(reply)]
+    assert "\\x1b[2J" in any_site.run("quarantine", "show", reply)
+    assert any_site.run("quarantine", "show", reply, "--raw") == held.decode()
+
+    for fault in ("cut", "451 later"):
+        upstream.script = {".": fault}
+        assert "stays in the quarantine" in any_site.error("quarantine", "release", reply)
+    assert any_site.lessons()["ham"] == 40
+    upstream.script = {"RCPT TO:<b": "450 later"}
+    assert "b@example.com: 450" in any_site.error("quarantine", "release", reply)
+    upstream.script = {}
+    any_site.run("quarantine", "release", reply)
+    assert [(d.mail, d.rcpts, without_stamp(d.data)) for d in upstream.deliveries] == [
+        (b"MAIL FROM:<s@example.org>", [b"RCPT TO:<%b@example.com>" % name], held)
+        for name in (b"a", b"b")
+    ]
+    assert b"X-Spam-Flag" not in upstream.messages[0]
+    assert (
+        any_site.json("quarantine", "list") == [] and any_site.classify(held)[0]["verdict"] == "ham"
+    )
+
+
+def test_a_full_quarantine_defers(any_site):
+    any_site.train()
+    client = any_site.serve(
+        quarantine_above=0.5, limits={"quarantine_size": len(SPAM) + 10}
+    ).client()
+    first = client.send(SPAM)
+    assert [first[:3], client.send(SPAM)[:3], client.send(HAM)[:3]] == ["250", "452", "250"]
+    assert "deleted 0" in any_site.run("quarantine", "delete", "--before", "1d")
+    any_site.run("quarantine", "delete", first)
+    assert client.send(SPAM).startswith("250")
+
+
+def forwarded(*attached):
+    parts = [
+        b"\r\nplease have a look\r\n",
+        *(b"Content-Type: message/rfc822\r\n\r\n" + raw for raw in attached),
+    ]
+    body = b"".join(b"--b\r\n%b\r\n" % part for part in parts)
+    return b"Subject: Fwd\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n%b--b--\r\n" % body
+
+
+FEEDBACK = {
+    "addresses": {"Spam@example.com": "spam"},
+    "clients": ["127.0.0.1", "10.0.0.0/8"],
+    "per_hour": 3,
+}
+TO = {"to": ["spam@example.com"]}
+
+
+def test_a_report_teaches_the_attached_messages(any_site, upstream):
+    daemon = any_site.serve(feedback=FEEDBACK)
+    first, second, third, fourth = mail.messages("spam", 4)
+    assert daemon.send(forwarded(first, second), **TO).startswith("250 2.0.0 Learned 2")
+    assert any_site.learn("spam", [first, second])["known"] == 2
+    assert {row["source"] for row in any_site.json("lessons")} == {"report:a@example.org"}
+    assert "as an attachment" in daemon.send(forwarded(), **TO)
+    assert daemon.send(forwarded(third, fourth), **TO).startswith("451 4.7.1")
+    assert daemon.send(forwarded(third, fourth), sender="c@example.org", **TO).startswith("250")
+    assert daemon.send(HAM, to=["spam@example.com", "b@example.com"]).startswith("452")
+    assert daemon.client(source="127.0.0.2").send(forwarded(SPAM), **TO).startswith("550")
+    assert any_site.lessons() == {"spam": 4} and not upstream.messages
+
+
+@pytest.mark.parametrize("mode", ["before-queue", "after-queue"])
+def test_behind_a_mail_server_only_the_real_client_counts(site, upstream, mode):
+    client = site.serve(feedback=FEEDBACK, mode=mode).client()
+    for told in ("NOOP", "XFORWARD ADDR=192.0.2.7", "XFORWARD ADDR=[UNAVAILABLE]"):
+        client.say(told)
+        assert client.send(forwarded(SPAM), **TO)[:3] == (
+            "550" if mode == "before-queue" else "250"
+        )
+        client.say("RSET")
+    assert site.lessons() == {} and len(upstream.messages) == (3 if mode == "after-queue" else 0)
+    client.say("XFORWARD ADDR=10.1.2.3")
+    client.send(forwarded(SPAM), **TO)
+    assert site.lessons() == {"spam": 1}
