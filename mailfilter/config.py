@@ -273,7 +273,7 @@ def _read(file: Path) -> dict[str, Any]:
     model = data.get("model")
     for section, keys in ((data, _PATHS), (model, ["stop_words"])):
         for key in keys:
-            if isinstance(section, dict) and isinstance(section.get(key), str):
+            if isinstance(section, dict) and section.get(key) and isinstance(section[key], str):
                 section[key] = str(file.absolute().parent / os.path.expanduser(section[key]))
     return data
 

@@ -70,7 +70,9 @@ class Learner:
             if only_if_outdated and not self._outdated(turn.head):  # another process came first
                 return
             settings = self._settings or turn.head.settings
-            state = State(Head(settings=settings, next_key=turn.head.next_key))
+            state = State(
+                Head(tokenizer=tokens.VERSION, settings=settings, next_key=turn.head.next_key)
+            )
             lessons = StoredLedger(self.db, state.model)
             Trainer(state.model, lessons, tick).rebuild()
             lessons.save()

@@ -97,8 +97,9 @@ class Client:
         self.file = self.socket.makefile("rb")
 
     def close(self):
-        self.file.close()
-        self.socket.close()
+        for part in vars(self).values():
+            if not isinstance(part, str):
+                part.close()
 
     __del__ = close
 

@@ -101,6 +101,13 @@ def test_bulk_and_single_answers_agree(options):
     assert sum(classifier.probabilities(texts[0]).values()) == pytest.approx(1)
 
 
+def test_doubt_does_not_feed_on_itself_when_mail_is_hard_to_tell_apart():
+    classifier = taught((mail.text(x, n, own=2), x) for n in range(600) for x in ("ham", "spam"))
+    for label in ("ham", "spam"):
+        guesses = classifier.classify_many(mail.text(label, n, own=2) for n in range(1000, 1200))
+        assert guesses.count(label) > 100
+
+
 def test_more_labels_move_no_spam_score():
     lessons = [(mail.text(x, n), x) for n in range(15) for x in ("ham", "newsletter", "spam")]
     merged = taught((text, label.replace("newsletter", "ham")) for text, label in lessons)

@@ -1,6 +1,7 @@
 """Several nodes on one PostgreSQL database."""
 
 import re
+from itertools import pairwise
 
 import mail
 import pytest
@@ -81,7 +82,7 @@ def test_a_site_moves_to_postgresql_and_back(new_site, postgres):
     daemon = sites[0].serve(quarantine_above=100)
     daemon.send(mail.SURE_SPAM)
     daemon.stop()
-    for source, target in zip(sites, sites[1:], strict=False):
+    for source, target in pairwise(sites):
         source.run("backup", source.folder / "all.db")
         target.run("restore", source.folder / "all.db")
         assert target.scores() == source.scores()

@@ -92,18 +92,18 @@ def test_one_label_after_the_other_is_the_same_as_mixed(new_site, order):
 def test_a_word_that_only_reported_spam_has_shown_does_not_condemn_ham(site):
     """The site gets a new relay, which all mail names; users report only spam."""
     relay = b"Received: from new-relay.example.net (gateway two [192.0.2.9]) by filter\r\n"
-    site.train(100, own=4)
-    later = [relay + raw for raw in mail.messages("ham", 200, start=500, own=4)]
+    site.train(100, own=8)
+    later = [relay + raw for raw in mail.messages("ham", 200, start=500, own=8)]
 
-    def tagged():
-        return sum(row["verdict"] == "spam" for row in site.classify(*later))
+    def highest():
+        return max(row["score"] for row in site.classify(*later))
 
-    before, undo = tagged(), site.scores()
-    spam = [relay + raw for raw in mail.messages("spam", 300, start=500, own=4)]
+    before, undo = highest(), site.scores()
+    spam = [relay + raw for raw in mail.messages("spam", 300, start=500, own=8)]
     assert "teach some recent ham" in site.run(
         "learn", "spam", mail.mbox(site.path(), spam), "--source", "s"
     )
-    assert tagged() <= 1.5 * before + 2
+    assert highest() <= before
     site.run("forget", "--source", "s", "--yes")
     assert site.scores() == undo
 

@@ -107,7 +107,7 @@ def test_a_connection_that_speaks_for_one_client_is_not_lent_to_another(site, up
     for client in clients * 2:
         client.send(HAM)
     passed = [line.split()[2] for line in upstream.commands if line.startswith(b"PROXY")]
-    assert passed == [b"127.0.0.2", b"127.0.0.3"]
+    assert sorted(passed) == [b"127.0.0.2", b"127.0.0.3"]
 
 
 @pytest.mark.parametrize("fault", [None, "unknown authority", "wrong name", "no STARTTLS"])

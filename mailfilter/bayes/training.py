@@ -5,16 +5,20 @@ weights of other lessons, so forgetting it puts every count back exactly.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import exp
 from typing import Protocol
 
 from msgspec import Struct
 
 from .model import STREAK_LIMIT, Model
-from .tokens import Slots, Tokens, TokenSet
-from .weights import Shares
+from .tokens import HEAD, Slots, Tokens, TokenSet
+from .weights import UNIT, Shares, Weights
 
 MARGIN = 1.3
+MAX_WEIGHT = 2 * UNIT
+# Where one side has over this many times the lessons of the other, its cap shrinks to match.
+IMBALANCE = 3
 # Without rehearsal there are 15% more errors, and the label that came last takes over.
 REHEARSALS = 3
 # A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
@@ -22,10 +26,19 @@ BULK = 20
 # With fewer lessons of either side, the model is too weak to judge mail.
 TRAINED_FROM = 10
 
+# A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
+# along a logistic curve, to a floor that still lets repeated reports add up. With 3% of labels
+# wrong this halves the error. The floor starts high, as a young model cannot doubt.
+DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.4, 5.0, int(0.15 * UNIT)
+# Doubt could feed on itself until a whole side is ignored. So it is dropped when, of this many
+# lessons of that side, two have less than this margin.
+PEERS, PEER_MARGIN = 5, 0.5
+
 # Past STREAK_LIMIT a spam lesson aims lower, and only ham is rehearsed.
 CAUTIOUS_MARGIN = 0.8
-STREAK_PER_HAM = 25
-FIRST_TRAINING = 200
+STREAK_PER_HAM = 25  # what one ham lesson takes off a streak
+STREAK_FROM = 50  # with less ham than this, the first training has hardly begun
+FIRST_TRAINING = 200  # a batch of this much spam, or a quarter of the ham, completes it
 
 
 class Lesson(Struct, eq=False):
@@ -38,6 +51,15 @@ class Lesson(Struct, eq=False):
     streak: int = 0  # how far spam had run ahead of ham, with this lesson
     caused: dict[int, int] = {}  # changes to other lessons' weights, by key
     shares: Shares | None = None
+
+    def weighed(self, spam: bool) -> Slots:
+        """The slots that its weight goes to.
+
+        Spam in a streak teaches only its text. Its header names the site's newest relays, which
+        no ham lesson has shown, and all new ham would pay for them.
+        """
+        slots = self.tokens.slots
+        return slots[: slots.searchsorted(HEAD)] if spam and self.streak > STREAK_LIMIT else slots
 
 
 class Ledger(Protocol):
@@ -80,6 +102,22 @@ class MemoryLedger:
             self._sides[self._is_spam(lesson.label)].remove(lesson)
 
 
+class _Shelf(Struct):
+    """The lessons that came before the one being learned."""
+
+    pick: Callable[[bool, int], Lesson]
+    sizes: list[int]  # of ham and of spam
+
+    def sample(self, seed: int, count: int, ham: bool, spam: bool) -> Iterator[Lesson]:
+        hams = self.sizes[0] * ham
+        choices = hams + self.sizes[1] * spam
+        state = seed + choices
+        for _ in range(min(count, choices)):
+            state = (state * 6364136223846793005 + 1442695040888963407) & (1 << 64) - 1
+            place = state * choices >> 64
+            yield self.pick(False, place) if place < hams else self.pick(True, place - hams)
+
+
 class Trainer:
     def __init__(self, model: Model, ledger: Ledger, tick: Callable[[], object] = bool) -> None:
         self.model, self.ledger = model, ledger
@@ -101,9 +139,9 @@ class Trainer:
         if any(n >= max(BULK, size // 8) for n, size in zip(new, sizes, strict=True)):
             self._refit_for(lessons)
             return
+        shelf = _Shelf(self.ledger.pick, sizes)
         for lesson in lessons:
-            self._study(lesson, self.ledger.pick, sizes, streak > STREAK_LIMIT, lesson.caused)
-            sizes[model.is_spam(lesson.label)] += 1
+            self._study(lesson, shelf, streak > STREAK_LIMIT, lesson.caused)
 
     def forget(self, lessons: Sequence[Lesson]) -> None:
         for lesson in lessons:
@@ -154,7 +192,7 @@ class Trainer:
         if streak < 0:
             finished = new_ham or new_spam >= max(BULK, min(FIRST_TRAINING, ham // 4))
             return 0 if finished else min(0, streak + new_spam)
-        return max(0, streak + new_spam - STREAK_PER_HAM * new_ham) if ham >= BULK else 0
+        return max(0, streak + new_spam - STREAK_PER_HAM * new_ham) if ham >= STREAK_FROM else 0
 
     def _count(self, lessons: Sequence[Lesson], sign: int) -> None:
         model = self.model
@@ -186,60 +224,65 @@ class Trainer:
             calm -= 1
         late = {x.key for x in lessons[calm:] if self.model.is_spam(x.label)}
         sides: tuple[list[Lesson], list[Lesson]] = [], []
-        sizes = [0, 0]
+        shelf = _Shelf(lambda spam, at: sides[spam][at], [0, 0])
         self.model.streak = 0  # while the prior scores are taken
         for lesson in sorted(lessons, key=lambda x: (x.key in late, x.seed)):
-            self._study(lesson, lambda spam, at: sides[spam][at], sizes, lesson.key in late, {})
-            spam = self.model.is_spam(lesson.label)
-            sides[spam].append(lesson)
-            sizes[spam] += 1
+            self._study(lesson, shelf, lesson.key in late, {})
+            sides[self.model.is_spam(lesson.label)].append(lesson)
         self.model.streak = lessons[-1].streak if lessons else 0
 
-    def _study(
-        self,
-        lesson: Lesson,
-        pick: Callable[[bool, int], Lesson],
-        sizes: list[int],
-        cautious: bool,
-        caused: dict[int, int],
-    ) -> None:
-        """Weigh a new lesson, then rehearse some earlier ones."""
-        ham, spam = sizes
-        fewest = min(sizes)
-        is_spam = self.model.is_spam(lesson.label)
-        if fewest >= TRAINED_FROM:
+    def _study(self, lesson: Lesson, shelf: _Shelf, cautious: bool, caused: dict[int, int]) -> None:
+        """Weigh a new lesson, rehearse some earlier ones, and count it among them."""
+        spam = self.model.is_spam(lesson.label)
+        if min(shelf.sizes) >= TRAINED_FROM:
             lesson.prior = self.model.scores(Tokens.join([lesson.tokens]))[0]
-        self._weigh(lesson, CAUTIOUS_MARGIN if cautious and is_spam else MARGIN, fewest)
-        choices = ham if cautious else ham + spam
-        state = lesson.seed + choices
-        for _ in range(min(REHEARSALS, choices)):
-            state = (state * 6364136223846793005 + 1442695040888963407) & (1 << 64) - 1
-            place = state * choices >> 64
-            other = pick(False, place) if place < ham else pick(True, place - ham)
+        self._weigh(lesson, CAUTIOUS_MARGIN if cautious and spam else MARGIN, shelf)
+        for other in shelf.sample(lesson.seed, REHEARSALS, ham=True, spam=not cautious):
             before = other.weight
-            self._weigh(other, MARGIN, fewest)
+            # In a streak ham is never doubted: spam that keeps coming would outvote it all.
+            self._weigh(other, MARGIN, shelf, believed=cautious)
             if other.weight != before:
                 caused[other.key] = caused.get(other.key, 0) + other.weight - before
+        shelf.sizes[spam] += 1
         self._tick()
 
-    def _weigh(self, lesson: Lesson, margin: float, fewest: int) -> None:
-        model = self.model
-        assert model.weights
-        if lesson.shares is None or model.settings.prunes:
-            lesson.shares = model.weights.shares(
-                lesson.tokens.slots, model.known(lesson.tokens.slots)
-            )
-        held = max(0, lesson.weight)
-        spam = model.is_spam(lesson.label)
-        weight = model.weights.weigh(lesson.tokens.slots, lesson.shares, spam, held, margin, fewest)
+    def _weigh(self, lesson: Lesson, margin: float, shelf: _Shelf, believed: bool = False) -> None:
+        weights, slots = self.model.weights, lesson.tokens.slots
+        assert weights
+        held, spam = max(0, lesson.weight), self.model.is_spam(lesson.label)
+        reach = len(lesson.weighed(spam))
+        outnumbers = (shelf.sizes[spam] + TRAINED_FROM) / (shelf.sizes[not spam] + TRAINED_FROM)
+        most = max(DOUBT_FLOOR, int(MAX_WEIGHT * min(1, IMBALANCE / outnumbers)))
+        weight, alone = weights.weigh(slots, self._shares(lesson), reach, spam, held, margin, most)
+        if alone is not None and not believed:
+            trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
+            floor = DOUBT_FLOOR + (MAX_WEIGHT - DOUBT_FLOOR) // (1 + min(shelf.sizes))
+            cap = max(floor, int(MAX_WEIGHT * trust))
+            if weight > cap and not self._losing(spam, lesson.seed, shelf):
+                weight = cap
         if weight != held:
             self._reweigh(lesson, weight)
+
+    def _losing(self, spam: bool, seed: int, shelf: _Shelf) -> bool:
+        """Whether many lessons of a side are misjudged. Then the model is at fault, not they."""
+        assert self.model.weights
+        peers = shelf.sample(seed, PEERS, ham=not spam, spam=spam)
+        leans = (self.model.weights.evidence(x.tokens.slots).dot(self._shares(x)) for x in peers)
+        return sum((lean if spam else -lean) < PEER_MARGIN for lean in leans) >= 2
+
+    def _shares(self, lesson: Lesson) -> Shares:
+        if lesson.shares is None or self.model.settings.prunes:
+            lesson.shares = Weights.shares(
+                lesson.tokens.slots, self.model.known(lesson.tokens.slots)
+            )
+        return lesson.shares
 
     def _reweigh(self, lesson: Lesson, weight: int) -> None:
         change = max(0, weight) - max(0, lesson.weight)
         lesson.weight = weight
         if change and self.model.weights:
-            self.model.weights.add(lesson.tokens.slots, self.model.is_spam(lesson.label), change)
+            spam = self.model.is_spam(lesson.label)
+            self.model.weights.add(lesson.weighed(spam), spam, change)
 
 
 def count(model: Model, lessons: Iterable[Lesson], sign: int = 1) -> None:

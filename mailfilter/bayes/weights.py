@@ -5,8 +5,6 @@
 Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 """
 
-from math import exp
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,10 +23,6 @@ HEAD_DAMPING = 100
 # at least as spammy as its opening, less this. At 0.3 ham begins to suffer.
 OPENING_HANDICAP = 0.4
 
-MAX_WEIGHT = 2 * UNIT
-# A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
-# along a logistic curve, to a floor that still lets repeated reports add up.
-DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.4, 5.0, int(0.15 * UNIT)
 # Nearer to its margin than this, a lesson is left alone: no less accurate, and quicker.
 TOLERANCE = 0.1
 
@@ -84,35 +78,39 @@ class Weights:
         self.table[:, int(spam)][slots.astype(np.intp)] += amount
 
     def weigh(
-        self, slots: Slots, shares: Shares, spam: bool, weight: int, margin: float, fewest: int
-    ) -> int:
-        """The weight that would bring a lesson to this margin.
+        self,
+        slots: Slots,
+        shares: Shares,
+        reach: int,
+        spam: bool,
+        weight: int,
+        margin: float,
+        most: int,
+    ) -> tuple[int, float | None]:
+        """The weight, on its first `reach` slots, that would bring a lesson to this margin.
 
-        `fewest` is the number of lessons of the smaller side: a young model cannot doubt.
+        Also the margin that it has without any weight, or None if it is best left as it is.
         """
         counts = self._smoothed(slots)
         own, rival = counts[:, int(spam)], counts[:, int(not spam)]
         present = float(np.log(own / rival).dot(shares))
         short = margin - present
         if abs(short) < TOLERANCE or (short < 0 and not weight):
-            return weight
-
-        inverse = 1 / own
+            return weight, None
+        inverse, shares = 1 / own[:reach], shares[:reach]
+        if not (slope := float(inverse.dot(shares))):
+            return weight, None
         alone = present + (float(np.log(1 - weight * inverse).dot(shares)) if weight else 0)
-        trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
-        floor = DOUBT_FLOOR + (MAX_WEIGHT - DOUBT_FLOOR) // (1 + fewest)
-        cap = max(floor, int(MAX_WEIGHT * trust))
+        if alone >= margin:
+            return 0, None
 
         # Two Newton steps on a concave curve; the first already settles a weight at its cap.
-        slope = float(inverse.dot(shares))
-        if not slope:
-            return weight
         step = max(-weight, short / slope)
-        if weight + step < cap:
+        if weight + step < most:
             ratio = 1 + step * inverse
             short -= float(np.log(ratio).dot(shares))
             step += short / float((inverse / ratio).dot(shares))
-        return min(cap, max(0, round(weight + step)))
+        return min(most, max(0, round(weight + step))), alone
 
     def _smoothed(self, slots: Slots) -> Shares:
         counts = self.table.take(slots, axis=0).astype(np.float32)

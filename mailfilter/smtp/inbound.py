@@ -18,7 +18,8 @@ from aiosmtpd.smtp import SMTP
 
 MAX_COMMAND = 4096  # room for DSN parameters and UTF-8 addresses
 
-logging.getLogger("mail.log").disabled = True  # it would log what clients send, unescaped
+for _name in ("mail.log", "mail.debug"):  # they would log what clients send, unescaped
+    logging.getLogger(_name).disabled = True
 
 
 class Inbound(SMTP):

@@ -126,9 +126,8 @@ class Log:
             count(model, lessons)
             for lesson in lessons:
                 if model.weights and lesson.weight > 0:
-                    model.weights.add(
-                        lesson.tokens.slots, model.is_spam(lesson.label), lesson.weight
-                    )
+                    spam = model.is_spam(lesson.label)
+                    model.weights.add(lesson.weighed(spam), spam, lesson.weight)
         state.toggle([mark(*row) for row in self.db.query("SELECT digest, spam FROM lessons")])
         return state
 
