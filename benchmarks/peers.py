@@ -173,8 +173,72 @@ class Rspamd:
             return client.getresponse().read().decode(errors="replace")
 
 
+def start_sink(lab):
+    """Postfix's smtp-sink, which takes mail and drops it."""
+    port, user = free_port(), ["-u", "nobody"] * (os.geteuid() == 0)
+    lab.start("/usr/sbin/smtp-sink", *user, f"{HOST}:{port}", 256, port=port)
+    return port
+
+
+class Spampd:
+    """Debian's defaults: Bayes and the local rules, in three children. Needs root."""
+
+    program = "spampd"
+
+    def __init__(self, lab, sink, mail):
+        home, self.port = lab.folder("spampd"), free_port()
+        (home / "spampd.cf").write_text(
+            f"bayes_path {home}/bayes\ndns_available no\nbayes_auto_learn 0\nreport_safe 0\n"
+        )
+        for label in ("ham", "spam"):
+            folder = lab.folder()
+            for number, (raw, spam) in enumerate(mail):
+                if spam == (label == "spam"):
+                    (folder / str(number)).write_bytes(raw)
+            run("sa-learn", "--local", "--dbpath", home / "bayes", f"--{label}", folder)
+        run("chown", "-R", "spampd", home)
+        # It logs to syslog only, and stops when nothing listens there.
+        lab.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind((HOST, 514))
+        argv = [
+            "spampd",
+            "--nodetach",
+            "--local-only",
+            "--tagall",
+            "--children=3",
+            "--logsock=inet",
+        ]
+        argv += [f"--host={HOST}:{self.port}", f"--relayhost={HOST}:{sink}", f"--pid={home}/pid"]
+        argv += ["--user=spampd", "--group=spampd", f"--saconfig={home}/spampd.cf"]
+        self.pids = [lab.start(*argv, port=self.port)]
+
+
+class Postfix:
+    """smtpd_proxy_filter straight to the sink: relaying with no filter at all. Needs root."""
+
+    program = "postfix"
+
+    def __init__(self, lab, sink, mail):
+        home, self.port = lab.folder(), free_port()
+        (home / "main.cf").write_text(
+            f"compatibility_level = 3.6\nqueue_directory = {lab.folder()}\n"
+            f"data_directory = {lab.folder('postfix')}\nmaillog_file_prefixes = {home}\n"
+            f"maillog_file = {home}/log\nmyhostname = mx.example.com\nmynetworks = {HOST}\n"
+            "inet_protocols = ipv4\nalias_maps =\nsmtpd_peername_lookup = no\n"
+        )
+        (home / "master.cf").write_text(
+            f"{HOST}:{self.port} inet n - n - - smtpd -o smtpd_proxy_filter={HOST}:{sink}\n"
+            "rewrite unix - - n - - trivial-rewrite\nanvil unix - - n - 1 anvil\n"
+            "proxymap unix - - n - - proxymap\npostlog unix-dgram n - n - 1 postlogd\n"
+        )
+        for file in home.iterdir():
+            os.utime(file, (0, 0))  # Postfix waits for a fresh file to settle
+        run("postfix", "-c", home, "check")
+        self.pids = [lab.start("/usr/lib/postfix/sbin/master", "-c", home, port=self.port)]
+
+
 def installed(*peers):
-    usable = [p for p in peers if shutil.which(p.program) and (p is not Rspamd or not os.geteuid())]
+    allowed = peers if os.geteuid() == 0 else [p for p in peers if p in (Bogofilter, Crm114)]
+    usable = [peer for peer in allowed if shutil.which(peer.program)]
     for peer in set(peers) - set(usable):
         print(f"(left out: {peer.program} is not installed, or needs root)")
     return usable

@@ -1,8 +1,12 @@
 """The library: tokens, the textbook methods against scikit-learn, and exact forgetting."""
 
+import subprocess
+import sys
+
 import mail
 import numpy as np
 import pytest
+from harness import ROOT
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
@@ -147,3 +151,9 @@ def test_vocabulary_options(options, left):
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Classifier(**options)
+
+
+def test_the_textbook_exercises():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/classics.py"], text=True)
+    answers = [line.rpartition(": ")[2] for line in printed.splitlines()]
+    assert answers == ["fine", "abusive", "0.849", "0.000", "0.842"]
