@@ -19,7 +19,7 @@ from .settings import Settings
 
 VERSION = 1
 
-BITS = 22
+BITS = 21  # 16 MB of weights; twice the slots are no more accurate
 SLOTS = 1 << BITS
 HEAD = SLOTS // 2  # the upper half of the slots is for header tokens
 

@@ -141,6 +141,7 @@ class Trainer:
             return
         shelf = _Shelf(self.ledger.pick, sizes)
         for lesson in lessons:
+            self._take_priors([lesson], shelf)
             self._study(lesson, shelf, streak > STREAK_LIMIT, lesson.caused)
 
     def forget(self, lessons: Sequence[Lesson]) -> None:
@@ -226,16 +227,23 @@ class Trainer:
         sides: tuple[list[Lesson], list[Lesson]] = [], []
         shelf = _Shelf(lambda spam, at: sides[spam][at], [0, 0])
         self.model.streak = 0  # while the prior scores are taken
-        for lesson in sorted(lessons, key=lambda x: (x.key in late, x.seed)):
-            self._study(lesson, shelf, lesson.key in late, {})
-            sides[self.model.is_spam(lesson.label)].append(lesson)
+        ordered, at = sorted(lessons, key=lambda x: (x.key in late, x.seed)), 0
+        while some := ordered[at : (at := at + 1 + min(at // 50, 60))]:
+            self._take_priors(some, shelf)  # together is quicker, and at most 2% behind
+            for lesson in some:
+                self._study(lesson, shelf, lesson.key in late, {})
+                sides[self.model.is_spam(lesson.label)].append(lesson)
         self.model.streak = lessons[-1].streak if lessons else 0
+
+    def _take_priors(self, lessons: list[Lesson], shelf: _Shelf) -> None:
+        if min(shelf.sizes) >= TRAINED_FROM:
+            scores = self.model.scores(Tokens.join([lesson.tokens for lesson in lessons]))
+            for lesson, score in zip(lessons, scores, strict=True):
+                lesson.prior = score
 
     def _study(self, lesson: Lesson, shelf: _Shelf, cautious: bool, caused: dict[int, int]) -> None:
         """Weigh a new lesson, rehearse some earlier ones, and count it among them."""
         spam = self.model.is_spam(lesson.label)
-        if min(shelf.sizes) >= TRAINED_FROM:
-            lesson.prior = self.model.scores(Tokens.join([lesson.tokens]))[0]
         self._weigh(lesson, CAUTIOUS_MARGIN if cautious and spam else MARGIN, shelf)
         for other in shelf.sample(lesson.seed, REHEARSALS, ham=True, spam=not cautious):
             before = other.weight

@@ -26,7 +26,7 @@ from .context import Context
 from .output import emit, plural, progress, say, table, tracked
 
 CLOUD_WORDS = 60
-MAX_LABELS = 100  # each takes 16 MB; more is most likely the wrong column
+MAX_LABELS = 100  # each takes 8 MB; more is most likely the wrong column
 
 
 def evaluate(args: Namespace) -> None:

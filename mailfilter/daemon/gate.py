@@ -26,6 +26,7 @@ from .board import Cell
 from .follower import Follower
 from .recorder import Recorder
 from .reports import Reports
+from .scorer import Scorer
 
 T = TypeVar("T")
 
@@ -37,7 +38,8 @@ class Gate:
     def __init__(
         self, config: Config, follower: Follower, recorder: Recorder, row: "memoryview[float]"
     ) -> None:
-        self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
+        self._config, self._recorder, self._row = config, recorder, row
+        self._scorer = Scorer(follower)
         self._policy = follower.filter.policy
         self._reports = Reports(config)
         self._quarantine = Quarantine(config)
@@ -68,7 +70,9 @@ class Gate:
             treatment = self._treatment(envelope, envelope.recipients[0])
             if isinstance(treatment, Rule):
                 message = self._message(spool)
-                excerpt, judgement = await self._judge(record, message, spool, treatment)
+                excerpt, judgement = await self._judge(
+                    record, envelope.client, message, spool, treatment
+                )
                 replies = await self._act(
                     record, envelope, message, judgement, treatment, spool, relay
                 )
@@ -99,7 +103,7 @@ class Gate:
         return message
 
     async def _judge(
-        self, record: Record, message: Message, spool: Spool, rule: Rule
+        self, record: Record, client: Client, message: Message, spool: Spool, rule: Rule
     ) -> tuple[Excerpt | None, Judgement]:
         def read() -> Excerpt:
             excerpt = take_excerpt(message.raw, rule.subject_tag or "", delivered=False)
@@ -108,9 +112,7 @@ class Gate:
 
         try:
             excerpt = await _run(self._reading, read) if spool.on_disk else read()
-            if self._follower.stale:
-                await self._follower.freshen()
-            judgement = self._follower.filter.judge(excerpt, rule)
+            judgement = await self._scorer.judge(excerpt, rule, client)
             record.subject = excerpt.subject
         except Exception as error:
             journal.error(f"{record.id} could not be scored: {journal.describe(error)}")

@@ -2,13 +2,16 @@
 
 import os
 import socket
-import ssl
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ..config import Config, Endpoint
 from ..errors import UserError
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 def check_exposure(config: Config, endpoints: Sequence[Endpoint]) -> None:
@@ -22,9 +25,11 @@ def check_exposure(config: Config, endpoints: Sequence[Endpoint]) -> None:
         )
 
 
-def tls_context(config: Config) -> ssl.SSLContext | None:
+def tls_context(config: Config) -> "SSLContext | None":
     if not config.tls_certificate:
         return None
+    import ssl  # megabytes that the supervisor does not need otherwise
+
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
         context.load_cert_chain(config.tls_certificate, config.tls_key, password=lambda: "")

@@ -8,18 +8,20 @@ import resource
 import select
 import signal
 import socket
-import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ..config import Config, Endpoint, endpoint
 from ..errors import UserError
 from ..store.files import state_folder
 from . import journal, listeners, systemd
 from .board import ROWS, Board, Cell
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 STUCK_AFTER = 60  # seconds without a heartbeat
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
@@ -30,13 +32,13 @@ class Site(NamedTuple):
 
     config: Config
     from_file: bool
-    tls: ssl.SSLContext | None
+    tls: "SSLContext | None"
     sockets: list[socket.socket]
     metrics: socket.socket | None
     node: str
 
 
-def check(config: Config, endpoints: list[Endpoint]) -> ssl.SSLContext | None:
+def check(config: Config, endpoints: list[Endpoint]) -> "SSLContext | None":
     """Raise if this config cannot be served; else return its TLS context."""
     listeners.check_exposure(config, endpoints)
     tls = listeners.tls_context(config)

@@ -24,7 +24,8 @@ _BLOCKS = b"|".join(
 _INLINE = rb"(?!/?(?:%b)[\s/>])[/!?a-z][^<>]*+>" % _BLOCKS
 _LETTER = rb"[0-9a-z;&\x80-\xff]"
 _IN_WORD = re.compile(
-    rb"<(?<=%b<)(?=[^>]{0,1000}+>[^ \r\n])%b(?:<%b)*+(?=%b)" % (_LETTER, _INLINE, _INLINE, _LETTER)
+    rb"<(?<=%b<)(?=(?:[^>]{0,500}+><){0,9}+[^>]{0,500}+>[^ \r\n])%b(?:<%b)*+(?=%b)"
+    % (_LETTER, _INLINE, _INLINE, _LETTER)
 )
 _TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*+\s*+")
 _QUOTED_END = re.compile(rb"""=\s*+(?:"[^"<>]*+>[^"<]*+"|'[^'<>]*+>[^'<]*+')""")
@@ -34,6 +35,9 @@ _LINK = re.compile(rb""":(?://|(?<=mailto:))([^\s"'<>]{1,120})""")
 _ENTITY = re.compile(rb"(&(?:#[0-9]{1,12}|#x[0-9a-f]{1,12}|[a-z][a-z0-9]{1,30});?)")
 
 _WHITE = rb"""\s*+[:=]\s*+["']?(?:#?f[c-f]f[c-f]f[c-f]\b|#fff\b|white\b)"""
+_TINY = rb"font-size\s*+:\s*+(?:0(?![.\d])|[012](?:\.\d+)?p[xt])"
+# Newsletters zero the size of nearly every cell and set it again in the next tag.
+_NOT_UNDONE = rb"(?![^>]{0,300}+>\s{0,300}+<[^>]{0,300}font-size: ?[1-9]\d)"
 _BACKDROP = re.compile(rb"b(?:gcolor|ackground(?:-color|-image)?+)(?!" + _WHITE + rb")")
 # A word to look for first, the pattern that hides an element, and the attribute with which an
 # inner element can show itself again.
@@ -42,7 +46,7 @@ _HIDERS = [
     (b"visibility", re.compile(rb"visibility\s*+:\s*+hidden"), b""),
     (b"hidden", re.compile(rb"hidden(?<=[^:]\shidden)[\s=>]"), b""),
     (b"opacity", re.compile(rb"opacity\s*+:\s*+0(?![.\d])"), b""),
-    (b"font-size", re.compile(rb"font-size\s*+:\s*+(?:0(?![.\d])|[012](?:\.\d+)?p[xt])"), b"size"),
+    (b"font-size", re.compile(_TINY + _NOT_UNDONE), b"size"),
     (b"color", re.compile(rb"color(?<![\w-]color)" + _WHITE), b"color"),
 ]
 
