@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import socketserver
 import ssl
 import sys
 import time
@@ -14,7 +15,7 @@ import numpy as np
 import trustme
 from corpus import Modern, on_wire, read_index, show
 from ours import Session, Site, rate, seconds, send_all, write_index
-from peers import Lab, megabytes, run, start_sink
+from peers import HOST, Lab, megabytes, run, start_sink
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
@@ -41,9 +42,29 @@ def grown(mail, count):
         )
 
 
+class Sink(socketserver.BaseRequestHandler):
+    def handle(self):
+        with contextlib.suppress(OSError):
+            self.converse()
+
+    def converse(self):
+        self.request.sendall(b"220 sink\r\n")
+        while heard := self.request.recv(4096):
+            if heard == b"DATA\r\n":
+                self.request.sendall(b"354 go on\r\n")
+                while not heard.endswith(b"\r\n.\r\n") and (more := self.request.recv(2**20)):
+                    heard = heard[-5:] + more
+            self.request.sendall(b"250 ok\r\n")
+
+
 def delay(lab, mail):
     """The time for a whole transaction, less the sink's own, at half the rate that saturates."""
-    site, sink = trained(lab, mail), start_sink(lab)
+    # A process per connection: in smtp-sink, a large message would itself hold up the others.
+    server = lab.enter_context(socketserver.ForkingTCPServer((HOST, 0), Sink))
+    serving = multiprocessing.get_context("fork").Process(target=server.serve_forever)
+    serving.start()
+    lab.callback(serving.kill)
+    site, sink = trained(lab, mail), server.server_address[1]
     port, _ = site.serve(sink)
     wires = [on_wire(raw) for raw, _ in mail[1::2]]
     index, large = write_index(lab, list(grown(mail, 10_000))), Modern(mail).attachment(25_000_000)

@@ -5,6 +5,7 @@ import re
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
+from unicodedata import normalize
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -65,7 +66,7 @@ def budget(threshold: str, key: str = "a threshold") -> int:
 
 def label_name(text: str) -> str:
     """Labels are compared in lower case, with hyphens for spaces."""
-    name = "-".join(text.lower().split())
+    name = "-".join(normalize("NFKC", text).lower().split())
     if not _LABEL.fullmatch(name):
         raise ValueError(
             f"{text[:60]!r} cannot be a label: use up to 40 letters, digits or - _ . +"

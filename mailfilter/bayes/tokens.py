@@ -274,6 +274,8 @@ def _with_shapes(hashes: NDArray[np.uint32], roles: NDArray[np.uint8]) -> NDArra
 
 
 def _word(cut: _Cut, at: int) -> str:
+    if 0 < (digits := int(cut.hashes[at]) - int(_DIGITS)) < 256:
+        return f"<{digits} digits>"
     glyphs = cut.roles[at : at + 2].tolist() == [GLYPH, GLYPH]
     span = cut.text[cut.starts[at] : cut.starts[at + 1 + glyphs]]
     return "".join(span.split()).lower().replace(_END, "<end>")

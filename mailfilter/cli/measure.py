@@ -1,6 +1,5 @@
 """evaluate, words and report."""
 
-import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -68,7 +67,8 @@ def evaluate(args: Namespace) -> None:
         online = results if protocol == "online" else protocols.online(
             random.sample(samples, len(samples)), settings
         )  # fmt: skip
-        name = os.path.basename(os.path.abspath(args.index or "mailboxes"))
+        path = Path(args.index or "mailboxes").resolve()
+        name = path.parent.name if path.name == "index" else path.name
         title = f"{name}: {settings.method}, {protocol}"
         page.write_report(
             Path(args.report),

@@ -31,7 +31,8 @@ def emit(*values: object) -> None:
         from json import dumps
 
         lines = "".join(c if c.isprintable() or c == "\n" else dumps(c)[1:-1] for c in lines)
-    sys.stdout.write(lines)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(lines.encode())  # JSON is UTF-8 in every locale
 
 
 def table(rows: Iterable[Sequence[object]], align: str) -> None:

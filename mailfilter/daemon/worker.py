@@ -38,7 +38,8 @@ class Worker:
         self._dismiss_at = float("inf")
 
     def run(self, lifeline: int) -> None:
-        sys.setswitchinterval(0.001)  # a busy thread hands back to the sessions within 1 ms
+        # The loop needs the interpreter back after every system call, many times for one message.
+        sys.setswitchinterval(0.0001)
         gc.freeze()
         gc.set_threshold(20_000)
         uvloop.run(self._serve(lifeline))

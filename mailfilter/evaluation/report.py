@@ -19,6 +19,7 @@ try:
     from matplotlib import rc_context
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 except ImportError:
     raise UserError("the report needs mailfilter's `report` extra") from None
 
@@ -100,6 +101,7 @@ def _learning(online: Sequence[Result]) -> Axes:
         ends, 100 * (wrong[ends] - wrong[ends // 2]) / (ends - ends // 2), "o-", color=_HAM, ms=4
     )
     axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
     axes.set_ylim(bottom=0)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from .mime import Raw, decode_words, find, read_part
 
 MAX_HEADER = 2 * 2**20
-CHUNK = 128 * 1024
+CHUNK = 64 * 1024
 
 _OURS = re.compile(
     rb"\n(?:x-spam-flag|x-spam-status|x-mailfilter-[!-9;-~]*)[ \t]*:[^\n]*+(?:\n[ \t][^\n]*+)*+",

@@ -16,6 +16,7 @@ from typing import Any, cast
 
 from aiosmtpd.smtp import SMTP
 
+CHUNK = 64 * 1024  # of message data at a time; about a fifth of a millisecond
 MAX_COMMAND = 4096  # room for DSN parameters and UTF-8 addresses
 
 for _name in ("mail.log", "mail.debug"):  # they would log what clients send, unescaped
@@ -82,11 +83,13 @@ class Inbound(SMTP):
         overall = monotonic() + timeout
         while self.transport:
             self.deadline = min(overall, monotonic() + self._idle_timeout)
-            if not (chunk := await self._reader.read(2**20)):
+            if not (chunk := await self._reader.read(CHUNK)):
                 break
             if (rest := feed(chunk)) is not None:
                 self._buffer[:0] = rest
                 return self.transport is not None
+            if self._buffer:
+                await asyncio.sleep(0)  # other sessions get a turn
         self.hang_up()
         return False
 

@@ -182,7 +182,8 @@ class Session(Inbound):
         except Exception as error:
             replies = [self._reply_to(error)]
         finally:
-            spool.close()
+            if spool.on_disk:  # freeing a large file takes milliseconds
+                self.loop.run_in_executor(None, spool.close)
             self._reset()
         if server.lmtp and len(replies) == 1:  # RFC 2033 §4.2
             replies *= len(envelope.recipients)

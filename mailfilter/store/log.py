@@ -25,8 +25,8 @@ from .state import Head, State, load_snapshot, mark, save_snapshot
 LOG_ENTRIES, LOG_BYTES = 5000, 32 * 2**20
 # A command that starts cold replays at most about this much on top of the snapshot.
 SNAPSHOT_ENTRIES, SNAPSHOT_BYTES = 32, 2**18
-# Budgets are set from this many of the latest lessons' ham, and keep its highest scores.
-CALIBRATION_SPAN, CALIBRATION_TOP = 40_000, 1000
+# Budgets are set from this many of the latest ham lessons, by their highest scores.
+CALIBRATION_SPAN, CALIBRATION_TOP = 20_000, 1000
 
 
 def read_head(db: Database) -> Head:
@@ -95,6 +95,8 @@ class Log:
             if turn.large or turn.state.head.position - self._saved > SNAPSHOT_ENTRIES:
                 self.save(turn.state)
             self.ring(turn.state.head.stamp)
+            if turn.large:
+                self.db.scrub()  # or the journal would stay as large as the import
 
     def ring(self, stamp: bytes) -> None:
         with suppress(OSError):  # workers also poll
@@ -148,16 +150,16 @@ class Turn:
     def commit(self, state: State, before: State | None) -> None:
         """Without `before`, the log starts anew and every reader reloads."""
         db = self._db
-        recent = "FROM lessons WHERE spam = 0 AND prior IS NOT NULL AND id > ?"
-        since = state.head.next_key - CALIBRATION_SPAN
-        highest = db.query(f"SELECT prior {recent} ORDER BY 1 DESC LIMIT {CALIBRATION_TOP}", since)
+        recent = f"""FROM (SELECT prior FROM lessons WHERE spam = 0 AND prior IS NOT NULL
+            ORDER BY id DESC LIMIT {CALIBRATION_SPAN}) AS latest"""
+        highest = db.query(f"SELECT prior {recent} ORDER BY 1 DESC LIMIT {CALIBRATION_TOP}")
         state.head = structs.replace(
             state.head,
             position=self.head.position + 1,
             stamp=os.urandom(16),
             sizes=state.model.sizes,
             streak=state.model.streak,
-            ham_scored=db.value(f"SELECT count(*) {recent}", since),
+            ham_scored=db.value(f"SELECT count(*) {recent}"),
             ham_highest=tuple(prior for (prior,) in highest),
         )
         write_head(db, state.head)
