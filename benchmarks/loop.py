@@ -39,7 +39,7 @@ def review(samples):
             break
     return {
         "review: errors after labelling all / a tenth": f"{goal} / {at_tenth}",
-        "review: answers that match labelling all": f"{enough / len(waiting):.0%}"
+        "review: answers that first match labelling all": f"{enough / len(waiting):.0%}"
         if enough
         else "all",
     }

@@ -22,7 +22,7 @@ ODDS_PER_POINT = log(10) / 0.25
 
 # While only spam is reported, new words look spammy merely because no new ham shows them. Once
 # spam has run this many lessons ahead, scores are lowered, by up to the drift that was measured.
-STREAK_LIMIT, STREAK_RAMP, STREAK_DRIFT = 30, 50, 0.25
+STREAK_LIMIT, STREAK_RAMP, STREAK_DRIFT = 30, 50, 0.2
 
 WEIGHTS = ""  # the name of the weights among the tables, which no label can have
 Change = dict[str, tuple[Slots, Ints]]  # per table, the places that differ and by how much

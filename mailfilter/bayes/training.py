@@ -19,12 +19,15 @@ MARGIN = 1.3
 MAX_WEIGHT = 2 * UNIT
 # Where one side has over this many times the lessons of the other, its cap shrinks to match.
 IMBALANCE = 3
-# Without rehearsal there are 15% more errors, and the label that came last takes over.
-REHEARSALS = 3
+# Without rehearsal there are 15% more errors, and the label that came last takes over. A lesson
+# that needed weight has moved the others, so more of them are rehearsed after it.
+EASY_REHEARSALS, HARD_REHEARSALS = 1, 7
 # A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
 BULK = 20
 # With fewer lessons of either side, the model is too weak to judge mail.
 TRAINED_FROM = 10
+# With fewer, a side may consist of little but wrong labels, and gets no special protection.
+ESTABLISHED = 50
 
 # A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
 # along a logistic curve, to a floor that still lets repeated reports add up. With 3% of labels
@@ -37,7 +40,6 @@ PEERS, PEER_MARGIN = 5, 0.5
 # Past STREAK_LIMIT a spam lesson aims lower, and only ham is rehearsed.
 CAUTIOUS_MARGIN = 0.8
 STREAK_PER_HAM = 25  # what one ham lesson takes off a streak
-STREAK_FROM = 50  # with less ham than this, the first training has hardly begun
 FIRST_TRAINING = 200  # a batch of this much spam, or a quarter of the ham, completes it
 
 
@@ -193,7 +195,7 @@ class Trainer:
         if streak < 0:
             finished = new_ham or new_spam >= max(BULK, min(FIRST_TRAINING, ham // 4))
             return 0 if finished else min(0, streak + new_spam)
-        return max(0, streak + new_spam - STREAK_PER_HAM * new_ham) if ham >= STREAK_FROM else 0
+        return max(0, streak + new_spam - STREAK_PER_HAM * new_ham) if ham >= ESTABLISHED else 0
 
     def _count(self, lessons: Sequence[Lesson], sign: int) -> None:
         model = self.model
@@ -245,7 +247,8 @@ class Trainer:
         """Weigh a new lesson, rehearse some earlier ones, and count it among them."""
         spam = self.model.is_spam(lesson.label)
         self._weigh(lesson, CAUTIOUS_MARGIN if cautious and spam else MARGIN, shelf)
-        for other in shelf.sample(lesson.seed, REHEARSALS, ham=True, spam=not cautious):
+        rehearsals = HARD_REHEARSALS if lesson.weight else EASY_REHEARSALS
+        for other in shelf.sample(lesson.seed, rehearsals, ham=True, spam=not cautious):
             before = other.weight
             # In a streak ham is never doubted: spam that keeps coming would outvote it all.
             self._weigh(other, MARGIN, shelf, believed=cautious)
@@ -274,6 +277,8 @@ class Trainer:
     def _losing(self, spam: bool, seed: int, shelf: _Shelf) -> bool:
         """Whether many lessons of a side are misjudged. Then the model is at fault, not they."""
         assert self.model.weights
+        if shelf.sizes[spam] < ESTABLISHED:
+            return False
         peers = shelf.sample(seed, PEERS, ham=not spam, spam=spam)
         leans = (self.model.weights.evidence(x.tokens.slots).dot(self._shares(x)) for x in peers)
         return sum((lean if spam else -lean) < PEER_MARGIN for lean in leans) >= 2
