@@ -61,6 +61,7 @@ upstream: smtp://127.0.0.1:10026
 ## What to do with a score
 
 # Each threshold is a score, or a budget such as "1 in 200": at most that much ham goes over it.
+# The last two can be off.
 #tag_above: 0.25
 #quarantine_above: null
 #reject_above: null

@@ -85,7 +85,7 @@ class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Rule(Section):
+class Override(Section):
     """What differs for one recipient or domain."""
 
     tag_above: Threshold | UnsetType = UNSET
@@ -160,7 +160,7 @@ class Config(Section):
     quarantine_above: Threshold | None = None
     reject_above: Threshold | None = None
     subject_tag: str | None = None
-    recipients: dict[str, Rule] = {}
+    recipients: dict[str, Override] = {}
     allow_senders: list[str] = []
     block_senders: list[str] = []
 
@@ -227,7 +227,7 @@ class Config(Section):
         return self.mode not in ("after-queue", "lmtp")
 
 
-def _check_rule(rule: "Rule | Config") -> None:
+def _check_rule(rule: "Override | Config") -> None:
     for key in ("tag_above", "quarantine_above", "reject_above"):
         value = getattr(rule, key)
         if isinstance(value, str):
@@ -253,6 +253,11 @@ def load(file: Path | None, **flags: object) -> Config:
         if value := os.environ.get(f"MAILFILTER_{key.upper()}"):
             data[key] = value
     data |= {key: value for key, value in flags.items() if value is not None}
+    rules = data.get("recipients")
+    for section in [data, *(rules.values() if isinstance(rules, dict) else ())]:
+        for key in ("quarantine_above", "reject_above", "subject_tag"):
+            if isinstance(section, dict) and section.get(key) is False:  # how YAML reads `off`
+                section[key] = None
     where = f"{file}: " if file else ""
     try:
         config = msgspec.convert(data, Config)
@@ -283,7 +288,12 @@ def _explain(problem: str) -> str:
     """Turn msgspec's report into the key, what is wrong, and what would be right."""
     problem, _, place = problem.partition(" - at `$")
     path = [part for part in re.split(r"[.\[\]`]+", place) if part]
-    sections = {"model": ModelOptions, "feedback": Feedback, "limits": Limits, "recipients": Rule}
+    sections = {
+        "model": ModelOptions,
+        "feedback": Feedback,
+        "limits": Limits,
+        "recipients": Override,
+    }
     section = sections.get(path[0] if path else "", Config)
     prefix = ".".join(path) + ": " if path else ""
     if unknown := re.search(r"unknown field `(.*)`", problem, re.S):

@@ -9,6 +9,13 @@ class StoreError(UserError):
     """The store cannot be used right now: locked, full, damaged or out of reach."""
 
 
+def missing_extra(name: str) -> UserError:
+    return UserError(
+        f"this needs the `{name}` extra: in mailfilter's checkout, run "
+        f"pip install '.[{name}]', or make install EXTRAS=[{name}]"
+    )
+
+
 def suggestion(word: str, choices: list[str]) -> str:
     from difflib import get_close_matches
 

@@ -1,13 +1,25 @@
 """Judge messages with one state of the model."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from .bayes.tokens import Tokens
 from .bayes.training import MARGIN
+from .config import budget
 from .mail.excerpt import GTUBE, Excerpt
-from .policy import SURE_SPAM, Action, HamScores, Policy, Rule, Thresholds, Verdict, decide
+from .policy import (
+    SURE_SPAM,
+    Action,
+    HamScores,
+    Policy,
+    Rule,
+    Thresholds,
+    Verdict,
+    decide,
+    ham_needed,
+)
 from .store.state import State
 
 
@@ -18,6 +30,11 @@ class Judgement(Struct):
     action: Action
     required: float  # the tag threshold
     reason: str  # what overruled the model, if anything: gtube, taught, allowed or blocked
+
+
+class Budget(NamedTuple):
+    one_in: int
+    more_ham: int  # lessons that it needs before it can work
 
 
 class Filter:
@@ -31,6 +48,12 @@ class Filter:
         if rule not in self._thresholds:
             self._thresholds[rule] = self.policy.thresholds(rule, self._ham)
         return self._thresholds[rule]
+
+    def budgets(self) -> dict[str, Budget]:
+        """The default rule's budgets, by action."""
+        settings = zip(("tag", "quarantine", "reject"), self.policy.default, strict=False)
+        rates = {action: budget(text) for action, text in settings if isinstance(text, str)}
+        return {x: Budget(n, max(0, ham_needed(n) - self._ham.size)) for x, n in rates.items()}
 
     def judge(self, excerpt: Excerpt, rule: Rule | None = None) -> Judgement:
         return next(self.judge_many([excerpt], [rule or self.policy.default]))

@@ -1,5 +1,6 @@
 """Teach and forget. Each call is one transaction: it happens whole and durably, or not at all."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,19 +10,17 @@ from typing import NamedTuple
 from msgspec import structs
 
 from .bayes import tokens
-from .bayes.model import STREAK_LIMIT
 from .bayes.settings import Settings
 from .bayes.training import Lesson, Trainer
 from .config import Config, ModelOptions
 from .errors import UserError, suggestion
 from .mail.excerpt import Excerpt
 from .mail.textfile import read_text
+from .progress import Tick, silent
 from .store import ledger
-from .store.ledger import Entry, StoredLedger
+from .store.ledger import Arrival, Entry, Replaced, StoredLedger
 from .store.log import Log, read_head
 from .store.state import Head, State, mark
-
-Tick = Callable[[], object]
 
 
 class Outcome(NamedTuple):
@@ -31,7 +30,6 @@ class Outcome(NamedTuple):
     relabelled: int = 0
     known: int = 0  # already there with the same label
     retired: int = 0
-    cautious: bool = False
 
 
 def settings_of(options: ModelOptions, spam_labels: Sequence[str]) -> Settings:
@@ -61,24 +59,23 @@ class Learner:
         """Why the counts need a refit, if they do."""
         return self._outdated(read_head(self.db))
 
-    def refresh(self, tick: Tick = bool) -> None:
+    def refresh(self, tick: Tick = silent) -> None:
         if self.outdated():
             self.rebuild(tick, only_if_outdated=True)
 
-    def rebuild(self, tick: Tick = bool, only_if_outdated: bool = False) -> None:
+    def rebuild(self, tick: Tick = silent, only_if_outdated: bool = False) -> None:
         with self.log.changing() as turn:
             if only_if_outdated and not self._outdated(turn.head):  # another process came first
                 return
-            settings = self._settings or turn.head.settings
-            state = State(
-                Head(tokenizer=tokens.VERSION, settings=settings, next_key=turn.head.next_key)
-            )
-            lessons = StoredLedger(self.db, state.model)
-            Trainer(state.model, lessons, tick).rebuild()
+            state, lessons = self._refit(turn.head, tick)
             lessons.save()
-            state.toggle([mark(*row) for row in self.db.query("SELECT digest, spam FROM lessons")])
             turn.commit(state, None)
         self._state = state
+
+    def preview(self, tick: Tick = silent) -> State:
+        """What a refit would give, leaving the store as it is."""
+        with self.db.transaction(write=False):
+            return self._refit(read_head(self.db), tick)[0]
 
     def check_labels(self, labels: set[str]) -> None:
         head = read_head(self.db)
@@ -93,7 +90,7 @@ class Learner:
         self,
         messages: Sequence[tuple[str, Excerpt]],
         source: str,
-        tick: Tick = bool,
+        tick: Tick = silent,
         cursors: Mapping[str, str] | None = None,
     ) -> Outcome:
         """Learn labelled excerpts. Of several copies of one message, the last counts."""
@@ -101,15 +98,22 @@ class Learner:
         with self._changing(tick) as (before, state, lessons, trainer):
             found = ledger.find(self.db, list(wanted))
             wrong = [entry for digest, entry in found.items() if entry.label != wanted[digest][0]]
+            replaced = {
+                entry.digest: Replaced(entry, old.weight, old.streak, old.caused)
+                for entry, old in zip(wrong, lessons.load([e.key for e in wrong]), strict=True)
+            }
             self._remove(state, lessons, wrong, trainer.forget)
             for entry in found.values():
                 if entry.label == wanted[entry.digest][0]:
                     del wanted[entry.digest]
 
-            new = self._lessons(state, wanted)
-            trainer.learn([lesson for lesson, _, _ in new])
-            lessons.insert(new, source)
-            state.toggle([mark(digest, state.model.is_spam(x.label)) for x, digest, _ in new])
+            new, now = self._lessons(state, wanted), time.time()
+            trainer.learn(new)
+            arrivals = [
+                Arrival(lesson, digest, excerpt, source, now, replaced.get(digest))
+                for lesson, (digest, (_, excerpt)) in zip(new, wanted.items(), strict=True)
+            ]
+            self._insert(state, lessons, arrivals)
             old = self._oldest(state) if new else []
             self._remove(state, lessons, old, trainer.retire)
             self.db.many(
@@ -117,17 +121,35 @@ class Learner:
                 "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
                 (cursors or {}).items(),
             )
-        learned = Counter(lesson.label for lesson, _, _ in new)
-        cautious = bool(new) and state.model.streak > STREAK_LIMIT
-        known = len(messages) - len(new)
-        return Outcome(before, state, learned, len(wrong), known, len(old), cautious)
+        learned = Counter(lesson.label for lesson in new)
+        return Outcome(before, state, learned, len(wrong), len(messages) - len(new), len(old))
 
-    def forget(self, digests: Sequence[bytes]) -> tuple[Outcome, list[Entry]]:
-        with self._changing(bool) as (before, state, lessons, trainer):
+    def forget(
+        self, digests: Sequence[bytes], brings_back: Callable[[Entry], bool] | None = None
+    ) -> tuple[Outcome, list[Entry]]:
+        """`brings_back` chooses among the lessons that the forgotten ones had replaced."""
+        with self._changing(silent) as (before, state, lessons, trainer):
             found = list(ledger.find(self.db, list(set(digests))).values())
+            earlier = ledger.replaced(self.db, [entry.key for entry in found])
+            earlier = {
+                k: old for k, old in earlier.items() if brings_back and brings_back(old.entry)
+            }
+            texts = ledger.excerpts(self.db, list(earlier))
             self._remove(state, lessons, found, trainer.forget)
+
+            arrivals = []
+            slots = state.model.tokenizer.each(texts[key] for key in earlier)
+            for (key, old), own in zip(earlier.items(), slots, strict=True):
+                number, digest, label, source, when, prior = old.entry
+                facts = old.weight, prior, old.streak, old.caused
+                lesson = Lesson(number, ledger.seed(digest), label, own, *facts)
+                arrivals.append(Arrival(lesson, digest, texts[key], source, when))
+            if arrivals:
+                trainer.reinstate([arrival.lesson for arrival in arrivals])
+                self._insert(state, lessons, arrivals)
+                trainer.recall_streak()
         self.db.scrub()
-        return Outcome(before, state, Counter()), found
+        return Outcome(before, state, Counter(a.lesson.label for a in arrivals)), found
 
     def cursor(self, name: str) -> str | None:
         """How far a remote mailbox has been learned."""
@@ -145,6 +167,15 @@ class Learner:
             trainer = Trainer(model, lessons)
             return {x.key: trainer.support(x) for page in lessons.scan() for x in page}
 
+    def _refit(self, head: Head, tick: Tick) -> tuple[State, StoredLedger]:
+        settings = self._settings or head.settings
+        state = State(Head(tokenizer=tokens.VERSION, settings=settings, next_key=head.next_key))
+        lessons, model = StoredLedger(self.db, state.model), state.model
+        Trainer(model, lessons, tick).rebuild()
+        rows = self.db.query("SELECT digest, label FROM lessons")
+        state.toggle([mark(digest, model.is_spam(label)) for digest, label in rows])
+        return state, lessons
+
     def _outdated(self, head: Head) -> str:
         if head.tokenizer != tokens.VERSION:
             return "the tokenizer has changed" if head.tokenizer < tokens.VERSION else ""
@@ -158,15 +189,13 @@ class Learner:
             state = before.copy()
             lessons = StoredLedger(self.db, state.model)
             yield before, state, lessons, Trainer(state.model, lessons, tick)
-            if state.head != before.head or state.model.sizes != before.model.sizes:
+            if lessons.changed:
                 lessons.save()
                 turn.commit(state, before if turn.head.tokenizer == tokens.VERSION else None)
         self._state = state
 
     @staticmethod
-    def _lessons(
-        state: State, wanted: Mapping[bytes, tuple[str, Excerpt]]
-    ) -> list[tuple[Lesson, bytes, Excerpt]]:
+    def _lessons(state: State, wanted: Mapping[bytes, tuple[str, Excerpt]]) -> list[Lesson]:
         model, first = state.model, state.head.next_key
         state.head = structs.replace(state.head, next_key=first + len(wanted))
         slots, priors = [], []
@@ -174,12 +203,17 @@ class Learner:
             slots += batch.split()
             # The trainer finds a weighted lesson's prior score as it weighs it.
             priors += model.scores(batch) if state.trained and not model.weights else []
-        new = []
-        for at, (digest, (label, excerpt)) in enumerate(wanted.items()):
-            lesson = Lesson(first + at, ledger.seed(digest), label, slots[at])
-            lesson.prior = priors[at] if priors else None
-            new.append((lesson, digest, excerpt))
-        return new
+        return [
+            Lesson(
+                first + at, ledger.seed(digest), label, slots[at], 0, priors[at] if priors else None
+            )
+            for at, (digest, (label, _)) in enumerate(wanted.items())
+        ]
+
+    @staticmethod
+    def _insert(state: State, lessons: StoredLedger, arrivals: Sequence[Arrival]) -> None:
+        lessons.insert(arrivals)
+        state.toggle([mark(a.digest, state.model.is_spam(a.lesson.label)) for a in arrivals])
 
     @staticmethod
     def _remove(

@@ -97,11 +97,10 @@ class Policy:
     def rule(self, sender: str, recipient: str) -> Rule:
         recipient = recipient.lower()
         rule = (self._rules and self._lookup(recipient)) or self.default
-        for key in _keys(sender.lower()) if self._senders else ():
-            if listed := self._senders.get(key):
-                refuse = listed == "blocked" and self._config.may_refuse
-                rule = rule._replace(listed=listed, reject_above=-inf if refuse else None)
-                break
+        if self._senders and (keys := [k for k in _keys(sender.lower()) if k in self._senders]):
+            listed = self._senders[keys[0]]
+            refuse = listed == "blocked" and self._config.may_refuse
+            rule = rule._replace(listed=listed, reject_above=-inf if refuse else None)
         if recipient.partition("@")[0] == "postmaster":  # RFC 5321 §4.5.1
             return rule._replace(reject_above=None, quarantine_above=None)
         return rule
@@ -119,6 +118,25 @@ class Policy:
             harsher.append(inf if threshold is None else threshold)
         tag = min([tag, *(threshold for threshold in harsher if threshold > -inf)])
         return Thresholds(min(self._config.unsure_above, tag), tag, *harsher)
+
+
+def concerns(config: Config) -> list[str]:
+    """What looks like a slip in the default thresholds."""
+    found = []
+    textbook = config.model.method != "weighted"
+    for action in ("tag", "quarantine", "reject"):
+        key, value = f"{action}_above", getattr(config, f"{action}_above")
+        if isinstance(value, str) or value is None:
+            continue
+        if value < (0 if action == "tag" else DEFAULT_TAG):
+            found.append(f"{key}: {value:g} would hit much ham; raise it, or give a budget")
+        elif textbook and action != "tag":
+            found.append(f"{key}: {config.model.method} scores are log odds, so check {value:g}")
+        elif value > 2 and not textbook:
+            found.append(f"{key}: little spam scores over 2, so {value:g} will catch almost none")
+        if isinstance(config.tag_above, float) and value < config.tag_above:
+            found.append(f"{key} is below tag_above, and so tags from {value:g} too; raise it")
+    return found
 
 
 def decide(

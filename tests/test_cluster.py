@@ -29,7 +29,7 @@ def test_an_id_and_a_lesson_from_one_node_hold_on_the_other(nodes, upstream):
     until(lambda: verdict(daemons[0], upstream, SPAM) == "ham")
     assert one.scores() == two.scores()
     until(lambda: [node["lag"] for node in one.json("status")[0]["nodes"]] == [0, 0])
-    daemons[1].stop()
+    daemons[1].kill()
     one.learn("ham", [HAM])
     until(lambda: [node["lag"] for node in one.json("status")[0]["nodes"]] == [0, 1])
 

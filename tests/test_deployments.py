@@ -193,6 +193,7 @@ def test_learning_from_imap_reads_only_what_is_new(site, dovecot, tls, monkeypat
 
     assert [add(0, 25), add(0, 0), add(25, 2)] == [(25, 0), (0, 0), (2, 0)]
     assert session.status('"Old mail"', "(UNSEEN)")[1][0].endswith(b"(UNSEEN 27)")
+    assert site.json("learn", "spam", url, "--all", *flags)[0]["known"] == 27
     session.delete('"Old mail"')
     assert add(26, 2) == (1, 1)  # a new folder of the same name is read from its start
     session.logout()

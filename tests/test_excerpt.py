@@ -214,6 +214,11 @@ HOSTILE = {
     "a huge entity": lambda: html("&#" + "9" * 1_000_000),
     "piled accents": lambda: part(("a" + "\u0323\u0301" * 200_000).encode()),
     "expanding characters": lambda: part(("\ufdfa" * 300_000).encode()),
+    "hiders in no tag": lambda: html(
+        "< display:none opacity:0 x hidden " * 500 + "<" * 200_000 + " >"
+    ),
+    "hiders in open tags": lambda: html("<br display:none " * 500 + "a" * 200_000),
+    "tags inside words": lambda: html(("a<" * 249 + "><") * 500),
     "open armour": lambda: part(b"-----BEGIN PGP MESSAGE-----\n" * 10 + b"a\n" * 400_000),
     "many attachments of text": lambda: multipart(*[html("<b>a" * 20_000)] * 150),
 }

@@ -55,6 +55,32 @@ def test_a_bad_batch_is_undone_exactly(any_site, size, method):
     assert any_site.scores() == good
 
 
+@pytest.mark.parametrize("size", [2, 60])
+def test_undoing_a_batch_brings_back_the_labels_and_thresholds_that_it_replaced(any_site, size):
+    any_site.configure(tag_above="1 in 20")
+    any_site.train(80)
+    any_site.learn("ham", mail.messages("ham", 3, start=80, own=2))
+
+    def facts():
+        thresholds = any_site.json("status")[0]["thresholds"]
+        return any_site.scores(), thresholds, any_site.json("lessons", "--limit", 0)
+
+    good = facts()
+    bad = mail.messages("ham", size - 1) + mail.messages("ham", 1, start=80, own=2)
+    assert any_site.learn("spam", bad, "--source", "oops")["relabelled"] == size
+    assert f"{size} ham brought back" in any_site.run("forget", "--source", "oops", "--yes")
+    assert facts() == good
+
+
+def test_a_forgotten_streak_of_spam_no_longer_counts(site):
+    site.train(60)
+    site.learn("spam", mail.messages("spam", 200, start=100), "--source", "flood")
+    site.learn("ham", [HAM])
+    assert site.json("status")[0]["only_spam_lately"]
+    site.run("forget", "--source", "flood", "--yes")
+    assert not site.json("status")[0]["only_spam_lately"]
+
+
 def test_forget_since_and_by_number(any_site):
     any_site.train()
     any_site.learn("spam", [SPAM], "--source", "ann")
@@ -152,7 +178,12 @@ def test_changed_settings_refit_the_model(any_site, new_site, settings):
     for site in (any_site, fresh):
         site.train(25, labels=("ham", "spam", "phishing"))
     any_site.configure(**settings)
-    assert "refitting" in any_site.attempt("status").err
+    position = any_site.json("status")[0]["position"]
+    assert "for this command only" in any_site.attempt("classify", any_site.file(HAM)).err
+    assert any_site.scores() == fresh.scores()
+    assert any_site.json("status")[0]["position"] == position  # reading changed nothing
+    any_site.serve()
+    assert not any_site.attempt("status").err
     assert any_site.scores() == fresh.scores()
 
 

@@ -117,7 +117,8 @@ def test_what_if(site):
         {"delivered": 1, "rejected": 1},
     )
     assert [row["id"] for row in result["messages"]] == ids[1:]
-    assert "0 of 2 messages" in site.run("what-if")
+    site.configure(reject_above=0.5)
+    assert "0 of 2 messages" in site.run("what-if", "--reject-above", "off")
 
 
 def test_quarantine_and_release(any_site, upstream):
@@ -156,7 +157,10 @@ def test_a_full_quarantine_defers(any_site):
     ).client()
     first = client.send(SPAM)
     assert [first[:3], client.send(SPAM)[:3], client.send(HAM)[:3]] == ["250", "452", "250"]
-    assert "deleted 0" in any_site.run("quarantine", "delete", "--before", "1d")
+    assert "deleted 0" in any_site.run("quarantine", "delete", "--before", "1d", "--yes")
+    assert "would delete 1" in any_site.run("quarantine", "delete", "--before", "0s")
+    any_site.configure(upstream=None)
+    assert "needs the upstream" in any_site.error("quarantine", "release", first)
     any_site.run("quarantine", "delete", first)
     assert client.send(SPAM).startswith("250")
 

@@ -30,18 +30,18 @@ def test_it_will_not_start_as_an_open_relay(site, settings):
 
 
 def test_only_plain_addresses_in_our_domains_are_taken(site, upstream):
-    client = site.serve(domains=["example.com", ".example.net", "bücher.example"]).client()
+    client = site.serve(domains=["example.com", ".example.net", "faß.example"]).client()
     client.say("MAIL FROM:<a@example.org>")
     refused = [
         "u@outside.example", "u%outside.example@example.com", "outside.example!u@example.com",
         '"u@outside.example"@example.com', "@example.com:u@outside.example", "u",
         "@outside.example:u@example.com", "u@example.com.outside.example", "u@notexample.net",
-        "u@outside.example,.example.net", "u@sub.example.com", "u@[127.0.0.1]",
+        "u@outside.example,.example.net", "u@sub.example.com", "u@[127.0.0.1]", "u@fass.example",
     ]  # fmt: skip
     for address in refused:
         assert client.say(f"RCPT TO:<{address}>").startswith("554"), address
     assert not any(command.startswith(b"RCPT") for command in upstream.commands)
-    for address in ("U@Example.COM", "u@a.example.net", "postmaster", "u@xn--bcher-kva.example"):
+    for address in ("U@Example.COM", "u@a.example.net", "postmaster", "u@xn--fa-hia.example"):
         assert client.say(f"RCPT TO:<{address}>").startswith("250"), address
 
 

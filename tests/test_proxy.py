@@ -70,7 +70,11 @@ def test_the_envelope_goes_upstream_as_written(site, upstream, mail, rcpt):
 
 def test_control_characters_in_an_address_are_refused(site, upstream):
     client = site.serve().client()
-    for line in (b"MAIL FROM:<a\rRSET@b>", b"MAIL FROM:<a@b> X=\x00", b"MAIL FROM:<a@b> <c@d>"):
+    for line in (
+        b"MAIL FROM:<a\rRSET@b>",
+        b"MAIL FROM:<a@b> X=\x00",
+        b"MAIL FROM:<a@b>" + b" AUTH=<>" * 400 + b" <",
+    ):
         assert client.say(line).startswith("501")
     assert not any(command.startswith(b"MAIL") for command in upstream.commands)
 
@@ -223,6 +227,9 @@ def test_an_extension_that_the_upstream_withdraws_defers(site, upstream):
     upstream.extensions, upstream.script = [], {"MAIL": "555 what?"}
     upstream.drop_connections()
     assert client.say("MAIL FROM:<a@b> SMTPUTF8").startswith("451")
+    upstream.script = {"RCPT": "555 what?"}
+    client.say("MAIL FROM:<a@b>")
+    assert client.say("RCPT TO:<c@d> ORCPT=rfc822;c@d").startswith("451")
 
 
 def test_limits_of_size_recipients_hops_and_header(site, upstream):
@@ -268,6 +275,13 @@ def test_one_address_cannot_take_every_connection(site):
     assert daemon.send(HAM).startswith("250")
     clients[0].close()
     until(lambda: daemon.client(source="127.0.0.2").greeting.startswith("220"))
+
+
+@pytest.mark.parametrize("line", [b"", b"EHLO again", b"NOOP"])
+def test_a_client_that_never_sends_a_message_is_sent_away(site, line):
+    client = site.serve(limits={"recipients": 1}).client()
+    client.socket.sendall((line + b"\r\n") * 200)
+    assert client.file.read().endswith(b"421 4.7.0 Too many commands without a message\r\n")
 
 
 def test_commands_out_of_order(site):

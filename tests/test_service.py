@@ -166,6 +166,12 @@ def test_metrics_add_up_over_the_workers(site):
     assert values["mailfilter_ledger_lag",] == 0 and get("/health") == "ok\n"
 
 
+def test_doctor_questions_odd_thresholds(site):
+    site.configure(tag_above=5, quarantine_above="1 in 500", reject_above=-1)
+    advice = site.run("doctor")
+    assert all(x in advice for x in ("catch almost none", "would hit much ham", "more ham"))
+
+
 def test_doctor_finds_each_fault_and_says_how_to_fix_it(site, upstream, tls):
     site.configure(tls_certificate=str(tls.pem))
     assert "mailfilter learn ham" in site.run("doctor")

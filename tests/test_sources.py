@@ -119,6 +119,17 @@ def test_an_ambiguous_table_is_refused_with_its_cause(site, content, complaint):
     assert complaint in site.error("learn", "--index", site.file(content, ".csv"))
 
 
+def test_common_slips_get_a_hint(site):
+    index = mail.index(site.path(), mail.mixed(1))
+    (site.folder / "box/cur").mkdir(parents=True)
+    assert "--index" in site.error("learn", "spam", index)
+    assert "--index" in site.error("learn", "spam", site.file(TABLES["plain"], ".csv"))
+    assert "is a Maildir" in site.error("learn", "--index", site.folder / "box")
+    assert "label comes first" in site.error("learn", site.file(HAM), "ham")
+    assert "did you mean learn?" in site.error("lern")
+    assert site.lessons() == {}
+
+
 def test_columns_can_be_named(site):
     table = site.file("kind,words\nham,a\n", ".txt")
     site.run("learn", "--index", table, "--label-column", "Kind", "--text-column", "words")

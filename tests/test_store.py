@@ -29,8 +29,11 @@ def history(site):
     yield site.train()
     yield site.learn("spam", [HAM])
     yield site.learn("newsletter", mail.messages("newsletter", 3), "--source", "news")
+    yield site.learn("newsletter", mail.messages("newsletter", 1, start=9))
     yield site.run("forget", "--source", "news", "--yes")
-    yield site.learn("phishing", mail.messages("phishing", 25))
+    yield site.learn("phishing", mail.messages("newsletter", 1, start=9))
+    yield site.learn("phishing", mail.messages("ham", 25), "--source", "oops")
+    yield site.run("forget", "--source", "oops", "--yes")
     yield site.run("forget", site.file(mail.message("ham", 3)))
     yield site.run("rebuild")
     yield site.learn("ham", [HAM])
@@ -117,11 +120,12 @@ def test_only_a_backup_is_restored(site):
     for wrong in (
         site.file(b"text"),
         site.file(b""),
-        site.state / "recent.db",
-        site.folder / "missing",
+        site.state / "ledger.db",
     ):
         assert "not a mailfilter backup" in site.error("restore", wrong, "--yes")
-    assert "a part of a store" in site.error("backup", site.state / "ledger.db")
+    assert "No such file" in site.error("restore", site.folder / "missing")
+    for precious in (site.state / "ledger.db", site.file(HAM)):
+        assert "not an earlier backup" in site.error("backup", precious)
     assert site.lessons() == {"ham": 40, "spam": 40}
 
 
@@ -171,6 +175,19 @@ def test_a_store_of_format_1_opens_whole(site, how):
     assert site.scores() == pytest.approx(expected["scores"], abs=1e-4)
     assert site.learn("ham", mail.messages("ham", 12))["known"] == 12
     site.run("quarantine", "release", expected["quarantine"][0]["id"])
+
+
+def test_a_daemon_follows_files_that_were_moved_away_and_restored(site):
+    site.train()
+    daemon = site.serve(quarantine_above=0.5)
+    daemon.send(SPAM)
+    site.run("backup", site.folder / "backup.db")
+    for file in list(site.state.glob("[lq]*.db*")):
+        file.rename(site.folder / file.name)
+    site.run("restore", site.folder / "backup.db")
+    site.learn("spam", [HAM])
+    assert daemon.send(HAM).startswith("250")
+    assert len(site.json("quarantine", "list")) == 2
 
 
 def test_a_locked_store_stops_feedback_clearly_but_not_mail(site, upstream, monkeypatch):

@@ -52,11 +52,11 @@ class Classifier:
         self.learn_many([text], [label])
 
     def learn_many(self, texts: Iterable[str], labels: Iterable[str]) -> None:
-        texts, labels = list(texts), list(labels)
+        texts, labels = _strings(texts), _strings(labels)
         if len(texts) != len(labels):
             raise ValueError(f"{len(texts)} texts came with {len(labels)} labels")
-        if not all(isinstance(label, str) and label for label in labels):
-            raise ValueError("a label must be a string that is not empty")
+        if not all(labels):
+            raise ValueError("a label must not be empty")
         tokens = self._model.tokenizer.each([(text, "") for text in texts])
         lessons = list(map(Lesson, _keys, map(_seed, texts), labels, tokens))
         self._trainer.learn(lessons)
@@ -79,7 +79,7 @@ class Classifier:
 
     def classify_many(self, texts: Iterable[str]) -> list[str]:
         self._require_lessons()
-        batches = self._model.tokenizer.batches((text, "") for text in texts)
+        batches = self._model.tokenizer.batches((text, "") for text in _strings(texts))
         return [label for batch in batches for label in self._model.winners(batch)]
 
     def score(self, text: str) -> float:
@@ -114,6 +114,13 @@ _keys = count()
 
 def _seed(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="surrogatepass"))
+
+
+def _strings(values: Iterable[str]) -> list[str]:
+    strings = list(values)
+    if isinstance(values, str) or not all(isinstance(value, str) for value in strings):
+        raise TypeError("texts and labels must be strings, and come in a list to the _many calls")
+    return strings
 
 
 def _words(words: Iterable[str]) -> tuple[str, ...]:

@@ -151,6 +151,8 @@ class Model:
         """The sparse difference that `apply` turns `earlier`, or an empty model, into this with."""
         old = earlier._tables() if earlier else {}
         new = self._tables()
+        if self.counts:  # they may have been started anew, without a label that has gone
+            new = {name: np.zeros_like(old[name]) for name in old.keys() - new.keys()} | new
         change = {}
         for name, table in new.items():
             places = np.flatnonzero(table != old.get(name, 0))

@@ -1,7 +1,7 @@
 """How lessons change a model, and how they are taken back.
 
 The model is always the sum of its lessons. A lesson also records what its arrival did to the
-weights of other lessons, so forgetting it puts every count back exactly.
+weights of other lessons, so forgetting the latest lessons puts every count back exactly.
 """
 
 from collections import Counter
@@ -11,6 +11,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from ..progress import Tick, silent
 from .model import STREAK_LIMIT, Model
 from .tokens import HEAD, Slots, Tokens, TokenSet
 from .weights import UNIT, Shares, Weights
@@ -52,6 +53,7 @@ class Lesson(Struct, eq=False):
     prior: float | None = None  # the score before it was learned, if the model was trained
     streak: int = 0  # how far spam had run ahead of ham, with this lesson
     caused: dict[int, int] = {}  # changes to other lessons' weights, by key
+    priors: dict[int, float | None] = {}  # other lessons' prior scores that its refit overwrote
     shares: Shares | None = None
 
     def weighed(self, spam: bool) -> Slots:
@@ -69,7 +71,9 @@ class Ledger(Protocol):
 
     def get(self, key: int) -> Lesson | None: ...
     def pick(self, spam: bool, place: int) -> Lesson: ...
-    def newest(self) -> Lesson | None: ...
+    def trail(self) -> list[tuple[str, int]]:
+        """The labels and streaks of the lessons, from the last that had no streak."""
+
     def everything(self) -> list[Lesson]: ...
     def add(self, lessons: Sequence[Lesson]) -> None: ...
     def remove(self, lessons: Sequence[Lesson]) -> None: ...
@@ -87,8 +91,13 @@ class MemoryLedger:
     def pick(self, spam: bool, place: int) -> Lesson:
         return self._sides[spam][place]
 
-    def newest(self) -> Lesson | None:
-        return next(reversed(self._lessons.values()), None)
+    def trail(self) -> list[tuple[str, int]]:
+        trail = []
+        for lesson in reversed(self._lessons.values()):
+            trail.append((lesson.label, lesson.streak))
+            if lesson.streak <= 0:
+                break
+        return trail[::-1]
 
     def everything(self) -> list[Lesson]:
         return list(self._lessons.values())
@@ -121,7 +130,7 @@ class _Shelf(Struct):
 
 
 class Trainer:
-    def __init__(self, model: Model, ledger: Ledger, tick: Callable[[], object] = bool) -> None:
+    def __init__(self, model: Model, ledger: Ledger, tick: Tick = silent) -> None:
         self.model, self.ledger = model, ledger
         self._tick = tick  # called for each lesson weighed, to show progress
 
@@ -147,13 +156,35 @@ class Trainer:
             self._study(lesson, shelf, streak > STREAK_LIMIT, lesson.caused)
 
     def forget(self, lessons: Sequence[Lesson]) -> None:
-        for lesson in lessons:
+        for lesson in sorted(lessons, key=lambda lesson: -lesson.key):
             for key, change in lesson.caused.items():
                 if other := self.ledger.get(key):
                     self._reweigh(other, other.weight - change)
+            for key, prior in lesson.priors.items():
+                if other := self.ledger.get(key):
+                    other.prior = prior
         self.retire(lessons)
-        newest = self.ledger.newest()
-        self.model.streak = newest.streak if newest else 0
+        self.recall_streak()
+
+    def reinstate(self, lessons: Sequence[Lesson]) -> None:
+        """Put back lessons that were forgotten together, as they were before that."""
+        for lesson in lessons:
+            for key, change in lesson.caused.items():
+                if other := self.ledger.get(key):
+                    self._reweigh(other, other.weight + change)
+        self.ledger.add(lessons)
+        self._count(lessons, +1)
+        for lesson in lessons:
+            weight, lesson.weight = lesson.weight, 0
+            self._reweigh(lesson, weight)
+
+    def recall_streak(self) -> None:
+        """The newest lesson knows the streak, unless spam before it has been forgotten."""
+        trail, left = self.ledger.trail(), 0
+        for label, streak in trail:
+            left += 1 if self.model.is_spam(label) else -STREAK_PER_HAM
+            left = max(0, left) if streak > 0 else 0
+        self.model.streak = min(left, trail[-1][1]) if trail else 0
 
     def retire(self, lessons: Sequence[Lesson]) -> None:
         """Take lessons out, and leave the others as they are."""
@@ -166,9 +197,10 @@ class Trainer:
         """Fit an empty model to the whole ledger."""
         lessons = self.ledger.everything()
         for lesson in lessons:
-            lesson.weight, lesson.caused, lesson.prior = 0, {}, None
+            lesson.weight, lesson.prior, lesson.caused, lesson.priors = 0, None, {}, {}
         self._count(lessons, +1)
         if self.model.weights:
+            self.recall_streak()
             self._refit(lessons)
 
     def support(self, lesson: Lesson) -> float:
@@ -210,20 +242,22 @@ class Trainer:
     def _refit_for(self, batch: Sequence[Lesson]) -> None:
         """Refit, and share the changes to older lessons among the batch that brought them."""
         lessons = self.ledger.everything()
-        before = [lesson.weight for lesson in lessons[: -len(batch)]]
+        before = [(lesson.weight, lesson.prior) for lesson in lessons[: -len(batch)]]
         assert self.model.weights
         self.model.weights.table[:] = 0
         for lesson in lessons:
             lesson.weight, lesson.prior = 0, None
         self._refit(lessons)
-        for at, (lesson, weight) in enumerate(zip(lessons, before, strict=False)):
+        for at, (lesson, (weight, prior)) in enumerate(zip(lessons, before, strict=False)):
+            cause = batch[at % len(batch)]
+            cause.priors[lesson.key] = prior
             if lesson.weight != weight:
-                batch[at % len(batch)].caused[lesson.key] = lesson.weight - weight
+                cause.caused[lesson.key] = lesson.weight - weight
 
     def _refit(self, lessons: list[Lesson]) -> None:
         """Learn all again in an order that the contents fix, and a closing streak of spam last."""
-        calm = len(lessons)
-        while calm and lessons[calm - 1].streak > STREAK_LIMIT:
+        calm, streak = len(lessons), self.model.streak
+        while calm and min(streak, lessons[calm - 1].streak) > STREAK_LIMIT:
             calm -= 1
         late = {x.key for x in lessons[calm:] if self.model.is_spam(x.label)}
         sides: tuple[list[Lesson], list[Lesson]] = [], []
@@ -235,7 +269,7 @@ class Trainer:
             for lesson in some:
                 self._study(lesson, shelf, lesson.key in late, {})
                 sides[self.model.is_spam(lesson.label)].append(lesson)
-        self.model.streak = lessons[-1].streak if lessons else 0
+        self.model.streak = streak
 
     def _take_priors(self, lessons: list[Lesson], shelf: _Shelf) -> None:
         if min(shelf.sizes) >= TRAINED_FROM:

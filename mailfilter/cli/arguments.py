@@ -1,5 +1,6 @@
 """The command line's grammar. Nothing heavy is imported here, so that --help is quick."""
 
+import os
 import re
 import time
 from argparse import (
@@ -10,45 +11,57 @@ from argparse import (
     RawDescriptionHelpFormatter,
 )
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import __version__
+from ..errors import suggestion
 
 _SOURCES = "a message, plain text, an mbox, a Maildir, a folder of files, or - for standard input"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-def moment(text: str) -> float:
+def moment(given: str) -> float:
     from datetime import datetime
 
-    if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
+    if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", given):
         return time.time() - float(ago[1]) * _UNITS[ago[2]]
     try:
-        return datetime.fromisoformat(text).timestamp()
+        return datetime.fromisoformat(given).timestamp()
     except ValueError:
         raise ArgumentTypeError("write 90m, 2h, 3d or 2027-01-31T14:00") from None
 
 
-def threshold(text: str) -> float | str:
+def threshold(given: str) -> float | str | bool:
+    from ..config import budget
+
+    with suppress(ValueError):
+        return False if given.lower() in ("off", "null") else float(given)
     try:
-        return float(text)
+        budget(given)
     except ValueError:
-        return text  # a budget; the config checks it
+        raise ArgumentTypeError("give a score, a budget like '1 in 200', or off") from None
+    return given
+
+
+def text(given: str) -> str:
+    """Valid Unicode, which an argument need not be."""
+    return os.fsencode(given).decode(errors="replace")
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if int(text) < least:
-            raise ArgumentTypeError(f"give {least} or more")
-        return int(text)
+    def number(given: str) -> int:
+        if not least <= int(given) < 10**15:
+            raise ArgumentTypeError(f"give a number from {least} up, of at most 15 digits")
+        return int(given)
 
     return number
 
 
-def share(text: str) -> float:
-    if not 0 < float(text) < 1:
+def share(given: str) -> float:
+    if not 0 < float(given) < 1:
         raise ArgumentTypeError("give a share between 0 and 1, like 0.2")
-    return float(text)
+    return float(given)
 
 
 Argument = tuple[str, dict[str, Any]]
@@ -70,18 +83,18 @@ _COMMON = [
     _arg("--state", "where the store is; default: $MAILFILTER_STATE, or the config's", "DIR"),
 ]
 _JSON = _arg("--json", "print JSON")
-_YES = _arg("--yes", "really do it")
+_YES = _arg("--yes", "do it; without this, a change to many messages is only shown")
 _MANY = _arg("sources", _SOURCES, "SOURCE", nargs="*")
 _IDS = _arg("--id", "a recent message; may be repeated", "ID", action="append", default=[])
 _SINCE = _arg("--since", "from this time on: 2h, 3d or 2027-01-31", "TIME", type=moment)
-_SOURCE = _arg("--source", "only the lessons from this source", "NAME")
+_SOURCE = _arg("--source", "only the lessons from this source", "NAME", type=text)
 _INDEX = [
     _arg("--index", "lines of LABEL PATH, a .csv or .tsv file, or a folder per label", "FILE"),
     _arg("--label-column", "the table's column of labels, if it has an unusual name", "NAME"),
     _arg("--text-column", "the table's column of texts, if it has an unusual name", "NAME"),
 ]
 _THRESHOLDS = [
-    _arg(f"--{action}-above", "a score, or a budget like '1 in 200'", "SCORE", type=threshold)
+    _arg(f"--{action}-above", "a score, a budget like '1 in 200', or off", "SCORE", type=threshold)
     for action in ("tag", "quarantine", "reject")
 ]
 
@@ -104,15 +117,18 @@ COMMANDS = {
         _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),
         _arg("sources", f"{_SOURCES}; or imaps://USER@HOST/FOLDER", "SOURCE", nargs="*"),
         _IDS, *_INDEX,
-        _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME"),
+        _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME",
+             type=text),
         _arg("--new-label", "accept labels that the config does not list; they count as ham"),
+        _arg("--all", "for IMAP: read the whole folder, not only what is new"),
         _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
         _arg("--ca-file", "for IMAP: the authority to trust, if not the system's", "FILE"),
         _JSON,
     ]),
     "forget": Command("teach", "take lessons back", [
         _MANY, _IDS, *_INDEX, _SOURCE, _SINCE,
-        _arg("--lesson", "by number; may be repeated", "N", type=int, action="append", default=[]),
+        _arg("--lesson", "by number; may be repeated", "N", type=at_least(0), action="append",
+             default=[]),
         _YES, _JSON,
     ]),
     "classify": Command("judge", "score messages", [_MANY, *_INDEX, _JSON]),
@@ -129,10 +145,11 @@ COMMANDS = {
         _limit(20), _JSON,
     ]),
     "review": Command("review", "label the recent mail that teaches the most, one key each", [
-        _SINCE, _arg("--source", "a name for these lessons; default: your user name", "NAME"),
+        _SINCE, _arg("--source", "a name for these lessons; default: your user name", "NAME",
+             type=text),
     ]),
     "lessons": Command("teach", "list the lessons", [
-        _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL"),
+        _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL", type=text),
         _arg("--suspect", "those that the other lessons contradict, the worst first"),
         _limit(20), _JSON,
     ]),
@@ -141,8 +158,9 @@ COMMANDS = {
     ]),
     "quarantine": Command("seen", "list, show, release or delete held mail", [
         _arg("action", "what to do", choices=["list", "show", "release", "delete"]),
-        _arg("ids", "the messages", "ID", nargs="*"),
-        _arg("--before", "delete all that is older: 30d or 2027-01-31", "TIME", type=moment),
+        _arg("ids", "the messages", "ID", nargs="*", default=[]),
+        _arg("--before", "list or delete what is older: 30d or 2027-01-31", "TIME", type=moment),
+        _arg("--upstream", "where to release to, if the config does not say", "URL"), _YES,
         _arg("--raw", "show the exact bytes, for a file or a pipe"),
         _JSON,
     ]),
@@ -197,7 +215,7 @@ def parse(argv: list[str]) -> tuple[str, Namespace]:
         [
             *_COMMON,
             ("--version", {"action": "version", "version": f"mailfilter {__version__}"}),
-            _arg("command", "see below", "COMMAND", choices=list(COMMANDS), nargs="?"),
+            _arg("command", "see below", "COMMAND", nargs="?"),
             _arg("rest", "see mailfilter COMMAND --help", "...", nargs=REMAINDER),
         ],
         prog="mailfilter",
@@ -206,8 +224,10 @@ def parse(argv: list[str]) -> tuple[str, Namespace]:
         formatter_class=RawDescriptionHelpFormatter,
     )
     args = top.parse_args(argv)
-    if not args.command:
+    if args.command in (None, "help"):
         top.exit(2, top.format_help())
+    if args.command not in COMMANDS:
+        top.error(f"unknown command {args.command!r}; {suggestion(args.command, list(COMMANDS))}")
     command = COMMANDS[args.command]
     prog = f"mailfilter {args.command}"
     parser = _parser(command.arguments + _COMMON, prog=prog, description=command.about)

@@ -14,9 +14,13 @@ from ..learner import Learner, settings_of
 from ..mail.excerpt import Excerpt
 from ..mail.labelled import Item, Reader
 from ..policy import Policy
-from ..store.recent import Recent, Record, clean_id
+from ..store.recent import Recent, Record, clean_id, is_id
 from ..store.state import load_snapshot
+from .arguments import text
 from .output import note, plural, progress
+
+APPLY_SETTINGS = "a reload of the daemon or `mailfilter rebuild` applies them"
+ONE_SIDED = "only spam has been taught lately, so it counts for less; teach some recent ham too"
 
 
 class Context:
@@ -24,6 +28,7 @@ class Context:
         self.args = args
         self.file = configuration.find_file(args.config)
         self.config = configuration.load(self.file, state=args.state, **flags)
+        self.records: dict[str, Record] = {}  # of the messages that were named by id
         self.skipped: dict[str, list[str]] = {}  # names, by the reason
         columns = (getattr(args, f"{column}_column", None) for column in ("label", "text"))
         self.reader = Reader(self.skip, self.config.subject_tag or "", *columns)
@@ -35,7 +40,15 @@ class Context:
 
     @cached_property
     def learner(self) -> Learner:
-        learner = self.open_learner()
+        """For a command that teaches: the live model is first refitted to the config."""
+        return self._refreshed(self.open_learner())
+
+    @cached_property
+    def live(self) -> Learner:
+        """For a command that only reads: the live model keeps its settings."""
+        return self._refreshed(Learner(self.config))
+
+    def _refreshed(self, learner: Learner) -> Learner:
         if reason := learner.outdated():
             note(f"{reason}: refitting the model from the ledger")
             with progress("refitting") as tick:
@@ -43,32 +56,40 @@ class Context:
         return learner
 
     def filter(self) -> Filter:
-        """With the store out of reach, this machine's last snapshot still judges."""
+        """By the config's settings. With the store out of reach, the last snapshot judges."""
+        learner = self.open_learner()
         try:
-            state = self.learner.current()
+            state = self.live.current()
+            if reason := learner.outdated():
+                note(f"{reason}: refitting for this command only; {APPLY_SETTINGS}")
+                with progress("refitting") as tick:
+                    state = learner.preview(tick)
         except StoreError as error:
-            if not (cached := load_snapshot(self.open_learner().log.snapshot)):
+            if not (cached := load_snapshot(learner.log.snapshot)):
                 raise
             note(f"warning: {error}; using the last snapshot")
             state = cached
         return Filter(Policy(self.config), state)
 
     def items(self, label: str = "") -> Iterator[Item]:
-        """The messages named by --index, as sources, and by --id."""
+        """The messages named by --index, as sources, and by id."""
         if index := getattr(self.args, "index", None):
             yield from self.reader.labelled(Path(index))
+        ids = [name for name in self.args.sources if is_id(name) and not os.path.exists(name)]
         for source in self.args.sources:
-            yield from self.reader.source(source, label)
-        for text in getattr(self.args, "id", ()):
-            record, excerpt = self.seen(text)
+            if source not in ids:
+                yield from self.reader.source(source, label)
+        for name in [*ids, *getattr(self.args, "id", ())]:
+            record, excerpt = self.seen(name)
+            self.records[record.id] = record
             yield Item(record.id, label, excerpt)
 
-    def seen(self, text: str) -> tuple[Record, Excerpt]:
+    def seen(self, pasted: str) -> tuple[Record, Excerpt]:
         """The message with this id, from recent mail or from the quarantine."""
         from ..mail.excerpt import take_excerpt
         from ..store.quarantine import Quarantine
 
-        message_id = clean_id(text)
+        message_id = clean_id(pasted)
         if found := Recent(self.config).get(message_id):
             return found
         try:
@@ -85,8 +106,8 @@ class Context:
 
     def source(self) -> str:
         """Who is teaching."""
-        if name := getattr(self.args, "source", None) or os.environ.get("SUDO_USER"):
-            return os.fsencode(name).decode(errors="replace")
+        if name := getattr(self.args, "source", None) or text(os.environ.get("SUDO_USER", "")):
+            return name
         try:
             return pwd.getpwuid(os.getuid()).pw_name
         except KeyError:

@@ -9,13 +9,11 @@ from typing import Any
 
 from msgspec import structs
 
-from ..bayes.training import TRAINED_FROM
-from ..config import budget
-from ..filter import Judgement
-from ..policy import ham_needed
+from ..filter import Filter, Judgement
+from ..policy import Policy
 from ..store.recent import Recent
-from .context import Context
-from .output import emit, say, table, tracked
+from .context import APPLY_SETTINGS, ONE_SIDED, Context
+from .output import counted, emit, more, note, plural, say, table, tracked
 
 BATCH = 200
 SILENT_AFTER = 30  # seconds; a running daemon reports every ten
@@ -58,7 +56,7 @@ def explain(args: Namespace) -> None:
         clues = judge.state.model.clues(item.excerpt)
         shown = clues[: args.limit or None]
         rest = sum(clue.weight for clue in clues[len(shown) :])
-        then = context.seen(item.name)[0] if args.id and item.name not in args.sources else None
+        then = context.records.get(item.name)
         if args.json:
             fields: dict[str, Any] = {"source": item.source, **structs.asdict(judgement)}
             fields |= {"clues": [clue._asdict() for clue in shown], "other_clues": rest}
@@ -86,57 +84,56 @@ def status(args: Namespace) -> None:
     from ..store.quarantine import Quarantine
 
     context = Context(args)
-    config = context.config
-    context.learner.current()  # a store that is out of reach is news here
-    judge = context.filter()
-    state, rule = judge.state, judge.policy.default
-    model = state.model
-    sides = {"ham": model.lessons(False), "spam": model.lessons(True)}
-    needs = {side: max(0, TRAINED_FROM - size) for side, size in sides.items()}
-    thresholds = {k: v if v < inf else None for k, v in judge.thresholds(rule)._asdict().items()}
-    budgets = {
-        action: {"one_in": one_in, "more_ham": max(0, ham_needed(one_in) - state.head.ham_scored)}
-        for action, setting in zip(("tag", "quarantine", "reject"), rule, strict=False)
-        if isinstance(setting, str) and (one_in := budget(setting))
+    config, state = context.config, context.live.current()
+    judge, model, now = Filter(Policy(config), state), state.model, time.time()
+    limits = judge.thresholds(judge.policy.default)._asdict()
+    facts: dict[str, Any] = {
+        "store": context.live.db.name,
+        "method": model.settings.method,
+        "trained": state.trained,
+        "lessons": model.sizes,
+        "needs": state.needs,
+        "only_spam_lately": state.one_sided,
+        "position": state.head.position,
+        "thresholds": {action: x if x < inf else None for action, x in limits.items()},
+        "budgets": {action: x._asdict() for action, x in judge.budgets().items()},
+        "quarantined": Quarantine(config).usage()[0],
+        "nodes": [
+            {"name": name, "lag": max(0, state.head.position - at), "silent": round(now - when, 1)}
+            for name, at, when in Recent(config).nodes()
+        ],
     }
-    nodes: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "lag": max(0, state.head.position - at),
-            "silent": round(time.time() - when, 1),
-        }
-        for name, at, when in Recent(config).nodes()
-    ]
-    held, _ = Quarantine(config).usage()
+    if reason := context.open_learner().outdated():
+        note(f"{reason} in the config; {APPLY_SETTINGS}")
     if args.json:
-        fields: dict[str, Any] = {"store": context.learner.db.name, "method": model.settings.method}
-        fields |= {"trained": state.trained, "lessons": model.sizes, "needs": needs}
-        fields |= {"position": state.head.position, "thresholds": thresholds, "budgets": budgets}
-        emit(fields | {"quarantined": held, "nodes": nodes})
+        emit(facts)
         return
 
-    missing = " and ".join(f"{n} more {side}" for side, n in needs.items() if n)
+    training = "trained" if state.trained else f"untrained: needs {more(state.needs)}"
     rows = [
-        ("store", context.learner.db.name),
-        (
-            "model",
-            f"{model.settings.method}, "
-            + (f"untrained: needs {missing}" if missing else "trained"),
-        ),
-        ("lessons", ", ".join(f"{n:,} {label}" for label, n in model.sizes.items()) or "none"),
+        ("config", str(context.file or "none")),
+        ("store", facts["store"]),
+        ("model", f"{facts['method']}, {training}"),
+        ("lessons", counted(model.sizes) or "none"),
+        *[("", ONE_SIDED)] * state.one_sided,
+        *describe_thresholds(judge),
+        *[("held", plural(facts["quarantined"], "message"))] * bool(facts["quarantined"]),
     ]
+    for node in facts["nodes"]:
+        news = f"{plural(node['lag'], 'change')} behind" if node["lag"] else "up to date"
+        if node["silent"] > SILENT_AFTER:
+            news += f", silent for {node['silent']:,.0f} s"
+        rows.append(("daemon", f"{node['name']}, {news}"))
+    table(rows if facts["nodes"] else [*rows, ("daemon", "not running")], "<<")
+
+
+def describe_thresholds(judge: Filter) -> list[tuple[str, str]]:
+    thresholds, rows = judge.thresholds(judge.policy.default), []
     for action in ("tag", "quarantine", "reject"):
-        text = "off" if thresholds[action] is None else f"above {thresholds[action]:.2f}"
-        if promise := budgets.get(action):
-            short = f" needs {promise['more_ham']:,} more ham" if promise["more_ham"] else ""
-            text += f" (the budget of 1 in {promise['one_in']:,}{short})"
-        rows.append((action, text + f"; {held:,} held" * bool(held and action == "quarantine")))
-    for name, lag, silent in (node.values() for node in nodes):
-        news = f"{lag} changes behind" if lag else "up to date"
-        rows.append(
-            (
-                "daemon",
-                f"{name}, {news}" + f", silent for {silent:,.0f} s" * (silent > SILENT_AFTER),
-            )
-        )
-    table(rows, "<<")
+        score = getattr(thresholds, action)
+        text = f"above {score:.2f}" if score < inf else "off"
+        if promise := judge.budgets().get(action):
+            short = f" needs {promise.more_ham:,} more ham" if promise.more_ham else ""
+            text += f" (the budget of 1 in {promise.one_in:,}{short})"
+        rows.append((action, text))
+    return rows

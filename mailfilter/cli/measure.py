@@ -17,6 +17,7 @@ from ..evaluation import protocols
 from ..evaluation.metrics import Metrics, measure
 from ..evaluation.protocols import Result, Sample
 from ..evaluation.words import Vocabulary
+from ..filter import Filter
 from ..learner import settings_of
 from ..mail.labelled import Item
 from ..policy import HamScores, Policy, Thresholds
@@ -48,7 +49,8 @@ def evaluate(args: Namespace) -> None:
     context.tell_skipped()
     labels = {sample.label for sample in samples}
     if not 2 <= len(labels) <= MAX_LABELS:
-        raise UserError(f"found {plural(len(labels), 'label')}; evaluate needs 2 to {MAX_LABELS}")
+        found = f"only {min(labels)} messages" if len(labels) == 1 else len(labels)
+        raise UserError(f"evaluate needs 2 to {MAX_LABELS} labels, and found {found}")
     random = Random(args.seed)
     if args.shuffle or not args.index:  # all ham and then all spam would be no test
         random.shuffle(samples)
@@ -100,25 +102,23 @@ def words(args: Namespace) -> None:
         telling = vocabulary.telling(args.limit or 10_000)
         if args.json:
             emit({label: [word._asdict() for word in some] for label, some in telling.items()})
-        for label, some in telling.items() if not args.json else ():
+            return
+        for label, some in telling.items():
             rows = [(f"  {word.word}", *word.messages.values()) for word in some]
             table([(f"{label}: messages with", *sizes), *rows], "<" + ">" * len(sizes))
             say()
         return
     found = [word for text in args.words for word in vocabulary.lookup(text)]
     if args.json:
-        for word, weight, held in found:
+        for word, _, held in found:
             likelihood = {label: held[label] / size for label, size in sizes.items()}
-            emit({"word": word, "messages": held, "likelihood": likelihood, "evidence": weight})
+            emit({"word": word, "messages": held, "likelihood": likelihood})
         return
     lines = [
-        (word, *(f"{held[x]}/{n} = {held[x] / n:.3f}" for x, n in sizes.items()), f"{weight:+.2f}")
-        for word, weight, held in found
+        (word, *(f"{held[x]}/{n} = {held[x] / n:.3f}" for x, n in sizes.items()))
+        for word, _, held in found
     ]
-    table(
-        [("word", *(f"P(word|{x})" for x in sizes), "evidence"), *lines],
-        "<" + ">" * (len(sizes) + 1),
-    )
+    table([("word", *(f"P(word|{x})" for x in sizes)), *lines], "<" + ">" * len(sizes))
 
 
 def report(args: Namespace) -> None:
@@ -126,10 +126,10 @@ def report(args: Namespace) -> None:
 
     context = Context(args)
     telling = _vocabulary(context).telling(CLOUD_WORDS)
-    judge = context.filter()
+    judge = Filter(Policy(context.config), context.live.current())
     model, side = judge.state.model, ("ham", "spam")
     # A batch is learned in the order of its digests.
-    entries = sorted(ledger.entries(context.learner.db), key=lambda e: (e.time, e.digest))
+    entries = sorted(ledger.entries(context.live.db), key=lambda e: (e.time, e.digest))
     results = [
         Result("", side[model.is_spam(entry.label)], entry.prior, side[entry.prior > 0])
         for entry in entries
@@ -171,7 +171,7 @@ def _run(
         with progress("evaluating", size) as tick:
             return "online", protocols.online(samples, settings, tick)
     results = (r for tested in splits for r in protocols.split(samples, settings, tested))
-    return name, list(tracked(results, "evaluating"))
+    return name, list(tracked(results, "evaluating", sum(map(len, splits))))
 
 
 def _print_metrics(metrics: Metrics) -> None:
@@ -204,8 +204,8 @@ def _lines(thresholds: Thresholds) -> dict[str, float]:
 
 
 def _vocabulary(context: Context) -> Vocabulary:
-    model = context.learner.current().model
+    model = context.live.current().model
     if not model.sizes:
         raise UserError("nothing has been learned yet")
 
-    return Vocabulary(model, lambda: ledger.texts(context.learner.db))
+    return Vocabulary(model, lambda: ledger.texts(context.live.db))

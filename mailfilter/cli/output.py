@@ -2,13 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 from unicodedata import east_asian_width
 
 import msgspec
 
+from ..progress import Tick, silent
 from ..safe import printable
 
 T = TypeVar("T")
@@ -53,15 +54,24 @@ def clock(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
+def counted(counts: Mapping[str, int], joiner: str = ", ") -> str:
+    """Such as "2 ham, 1 spam", without the zeros."""
+    return joiner.join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def more(needs: Mapping[str, int]) -> str:
+    return counted({f"more {side}": count for side, count in needs.items()}, " and ")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager
-def progress(what: str, total: int | None = None) -> Iterator[Callable[[], object]]:
+def progress(what: str, total: int | None = None) -> Iterator[Tick]:
     """Gives a function to call for each message. A bar shows on a terminal, after half a second."""
     if not sys.stderr.isatty():
-        yield bool
+        yield silent
         return
     bar, done, due = None, 0, time.monotonic() + 0.5
 
@@ -82,8 +92,8 @@ def progress(what: str, total: int | None = None) -> Iterator[Callable[[], objec
             bar.close()
 
 
-def tracked(items: Iterable[T], what: str) -> Iterator[T]:
-    with progress(what) as tick:
+def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:
+    with progress(what, total) as tick:
         for item in items:
             yield item
             tick()

@@ -8,7 +8,7 @@ import textwrap
 import tty
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from ..errors import UserError
@@ -26,7 +26,7 @@ def review(args: Namespace) -> None:
     if not sys.stdin.isatty():
         raise UserError("review needs a terminal; in a script use `recent --json` and `learn --id`")
     context = Context(args)
-    learner = context.learner
+    learner = context.live
     state = learner.current()
     recent = islice(Recent(context.config).messages(args.since or 0), CANDIDATES)
     distinct = {excerpt.digest(): (record, excerpt) for record, excerpt in recent}
@@ -39,7 +39,7 @@ def review(args: Namespace) -> None:
     pool = Pool(list(state.model.tokenizer.each(excerpt for _, excerpt in messages)))
     answered: list[int] = []
     chosen = pool.take(state.model)
-    with _single_keys():
+    with suppress(KeyboardInterrupt), _single_keys():
         while chosen:
             place, score = chosen
             _show(*messages[place], score)
@@ -56,6 +56,7 @@ def review(args: Namespace) -> None:
                 state = learner.learn([(_LABELS[key], messages[place][1])], context.source()).after
                 answered.append(place)
             chosen = pool.take(state.model)
+    say()
     say(f"learned {plural(len(answered), 'message')}")
 
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from math import inf
 
 from msgspec import structs
 
@@ -15,6 +16,7 @@ from ..policy import ACTIONS, Policy, decide
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent, Record, clean_id
 from .context import Context
+from .judge import describe_thresholds
 from .output import clip, clock, emit, note, plural, say, table
 
 
@@ -30,12 +32,14 @@ def recent(args: Namespace) -> None:
 
     records = filter(wanted, Recent(Context(args).config).records(args.since or 0))
     _list(args, list(islice(records, args.limit or None)), "no recent mail matches")
+    if next(records, None):
+        note("there is more; see --limit")
 
 
 def what_if(args: Namespace) -> None:
     flags = {key: getattr(args, key) for key in ("tag_above", "quarantine_above", "reject_above")}
     context = Context(args, **flags)
-    judge = Filter(Policy(context.config), context.learner.current())
+    judge = Filter(Policy(context.config), context.live.current())
     was: Counter[str] = Counter()
     would: Counter[str] = Counter()
     changed = []
@@ -54,24 +58,31 @@ def what_if(args: Namespace) -> None:
             {"was": dict(was), "would_be": dict(would), "changes": len(changed), "messages": shown}
         )
         return
+    table(describe_thresholds(judge), "<<")
+    say()
     table([("", "was", "would be"), *((a, was[a], would[a]) for a in ACTIONS)], "<>>")
     say(f"{len(changed):,} of {plural(was.total(), 'message')} would be treated otherwise")
     _list(args, shown, "")
 
 
 def quarantine(args: Namespace) -> int:
-    if (args.action == "list") == bool(args.ids or (args.before and args.action == "delete")):
-        args.refuse("list takes no ID; show, release and delete need one")
-    context = Context(args)
+    batch = args.action == "list" or (args.action == "delete" and args.before)
+    if batch and args.ids:
+        args.refuse("give no ID with list, or with --before")
+    if not batch and (args.before or not args.ids):
+        args.refuse(f"give an ID to {args.action}; --before is for list and delete")
+    context = Context(args, upstream=args.upstream)
     held = Quarantine(context.config)
-    ids = [held.get(clean_id(text))[0].id for text in args.ids]
+    records = [r for r in held.records() if r.time < (args.before or inf)] if batch else []
+    ids = [held.get(clean_id(text))[0].id for text in args.ids] or [r.id for r in records]
     if args.action == "list":
-        _list(args, held.records(), "the quarantine is empty")
+        _list(args, records, "no such mail is held")
     elif args.action == "show":
         for message_id in ids:
             _show(args, *held.get(message_id)[::2])
+    elif args.action == "delete" and batch and not args.yes:
+        say(f"would delete {plural(len(ids), 'message')}; add --yes to do so")
     elif args.action == "delete":
-        ids += [record.id for record in held.records() if args.before and record.time < args.before]
         held.delete(ids)
         say(f"deleted {plural(len(set(ids)), 'message')}")
     else:
@@ -82,13 +93,13 @@ def quarantine(args: Namespace) -> int:
 def _release(context: Context, held: Quarantine, message_id: str) -> int:
     from ..daemon.release import release
 
-    judge = context.filter()
+    judge = Filter(Policy(context.config), context.live.current())
     excerpt = take_excerpt(held.get(message_id)[2], context.reader.subject_tag, delivered=False)
     problems = release(context.config, held, message_id, judge.thresholds(judge.policy.default).tag)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
     try:
-        context.learner.learn([("ham", excerpt)], context.source())
+        context.live.learn([("ham", excerpt)], context.source())
     except UserError as error:
         raise UserError(f"{message_id} was released, but not learned: {error}") from None
     say(f"released {message_id} and learned it as ham")
@@ -105,7 +116,8 @@ def _show(args: Namespace, record: Record, raw: bytes) -> None:
     if args.json:
         emit(_fields(record) | {"header": excerpt.head.strip(), "text": excerpt.text})
         return
-    say(f"{record.id} from <{record.sender}> to {', '.join(record.recipients)}")
+    say(f"{record.id}  {clock(record.time)}  score {record.score:+.2f}")
+    say(f"from <{record.sender}> to {', '.join(record.recipients)}")
     for line in [*excerpt.head.split("\n"), "", *excerpt.text.split("\n")[1:]]:
         say(line)
 
@@ -119,8 +131,11 @@ def _list(args: Namespace, records: Sequence[Record], empty: str) -> None:
         emit(*map(_fields, records))
     elif records:
         table(
-            [("id", "time", "score", "verdict", "action", "from", "subject"), *_rows(records)],
-            "<<><<<<",
+            [
+                ("id", "time", "score", "verdict", "action", "from", "to", "subject"),
+                *_rows(records),
+            ],
+            "<<><<<<<",
         )
     elif empty:
         note(empty)
@@ -128,5 +143,5 @@ def _list(args: Namespace, records: Sequence[Record], empty: str) -> None:
 
 def _rows(records: Iterable[Record]) -> Iterable[Sequence[str]]:
     for r in records:
-        texts = clip(r.sender or "<>", 28), clip(r.subject, 40)
+        texts = clip(r.sender or "<>", 24), clip(",".join(r.recipients), 24), clip(r.subject, 40)
         yield r.id, clock(r.time)[5:], f"{r.score:+.2f}", r.verdict, r.action, *texts

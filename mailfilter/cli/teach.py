@@ -1,12 +1,12 @@
 """learn, forget, lessons and rebuild."""
 
+import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..bayes.training import TRAINED_FROM
 from ..config import label_name
 from ..errors import UserError
 from ..filter import Filter
@@ -16,9 +16,8 @@ from ..mail.labelled import Item
 from ..policy import Policy
 from ..store import ledger
 from ..store.ledger import Entry
-from ..store.state import State
-from .context import Context
-from .output import clip, clock, emit, note, plural, progress, say, table, tracked
+from .context import ONE_SIDED, Context
+from .output import clip, clock, counted, emit, more, note, plural, progress, say, table, tracked
 
 ONE_BY_ONE = 5  # of more messages, only the mean score is shown
 PREVIEW = 10
@@ -28,6 +27,8 @@ def learn(args: Namespace) -> None:
     if bool(args.index) == bool(args.label) or bool(args.label) != bool(args.sources or args.id):
         args.refuse("give LABEL SOURCE..., LABEL --id ID or --index FILE")
     context = Context(args)
+    if {"ham", "spam"} & set(args.sources) and os.path.exists(args.label):
+        args.refuse("the label comes first: learn LABEL SOURCE...")
     try:
         label = label_name(args.label) if args.label else ""
     except ValueError as error:
@@ -61,17 +62,18 @@ def learn(args: Namespace) -> None:
         counts = {key: getattr(outcome, key) for key in ("relabelled", "known", "retired")}
         emit({"learned": dict(outcome.learned), **counts, "skipped": skipped, "messages": moves})
         return
-    learned = ", ".join(f"{n:,} {name}" for name, n in sorted(outcome.learned.items()))
     extras = {"relabelled": outcome.relabelled, "already known": outcome.known}
     extras |= {"skipped": skipped, "old lessons retired": outcome.retired}
-    say(
-        "; ".join(
-            [f"learned {learned or 'nothing new'}", *(f"{n:,} {x}" for x, n in extras.items() if n)]
-        )
-    )
-    if outcome.cautious:
-        say("only spam has been taught lately, so it counts for less; teach some recent ham too")
-    if needs := still_needed(outcome.after):
+    learned = counted(dict(sorted(outcome.learned.items()))) or "nothing new"
+    say(f"learned {learned}; {counted(extras, '; ')}".removesuffix("; "))
+    if remote and not found:
+        say("--all reads a folder from its start again")
+    for record in context.records.values():
+        if record.action == "quarantined" and label not in context.config.spam_labels:
+            say(f"if it is still held, deliver it with: mailfilter quarantine release {record.id}")
+    if outcome.learned and outcome.after.one_sided:
+        say(ONE_SIDED)
+    if needs := more(outcome.after.needs):
         say(f"untrained: nothing is tagged until it has {needs}")
 
 
@@ -80,37 +82,43 @@ def forget(args: Namespace) -> None:
     if batch == bool(args.sources or args.id or args.index or args.lesson):
         args.refuse("give SOURCE..., --id ID or --lesson N; or else --source NAME or --since TIME")
     context = Context(args)
-    learner = context.learner
+    learner = context.live  # forgetting needs no particular settings
     items = list(tracked(context.items(), "reading"))
     context.tell_skipped()
     chosen = ledger.entries(learner.db, args.source, args.since or 0) if batch else []
     chosen += ledger.numbered(learner.db, args.lesson)
     digests = [item.excerpt.digest() for item in items] + [entry.digest for entry in chosen]
 
-    moves = []
+    def outside(entry: Entry) -> bool:
+        """Undoing a batch brings back the labels that it replaced, unless they are its own."""
+        return batch and (args.source not in (None, entry.source) or entry.time < (args.since or 0))
+
+    moves, back = [], {}
     doing = args.yes or not batch
     if doing:
-        outcome, chosen = learner.forget(digests)
-        moves = _moves(context, outcome, items)
-    labels = Counter(entry.label for entry in chosen)
+        outcome, chosen = learner.forget(digests, outside)
+        moves, back = _moves(context, outcome, items), dict(outcome.learned)
+    labels = dict(sorted(Counter(entry.label for entry in chosen).items()))
     unknown = len(set(digests)) - len(chosen)
     if args.json:
         key = "forgotten" if doing else "would_forget"
-        emit({key: dict(labels), "unknown": unknown, "messages": moves})
-        return
-    counts = ", ".join(f"{n:,} {label}" for label, n in sorted(labels.items())) or "nothing"
-    if doing:
-        say(f"forgot {counts}" + f"; {unknown:,} had not been learned" * bool(unknown))
+        emit({key: labels, "brought_back": back, "unknown": unknown, "messages": moves})
+    elif doing:
+        extras = {"had not been learned": unknown}
+        extras |= {f"{label} brought back": count for label, count in back.items()}
+        say(f"forgot {counted(labels) or 'nothing'}; {counted(extras, '; ')}".removesuffix("; "))
     else:
         _list(context, chosen[::-1][:PREVIEW])
-        say(f"would forget {counts}" + "; add --yes to do so" * bool(chosen))
+        say(f"would forget {counted(labels) or 'nothing'}" + "; add --yes to do so" * bool(chosen))
+    if args.source and not chosen:
+        note(f"the sources are: {', '.join(ledger.sources(learner.db)) or 'none'}")
 
 
 def lessons(args: Namespace) -> None:
     context = Context(args)
     label = args.label and args.label.lower()
-    chosen = ledger.entries(context.learner.db, args.source, args.since or 0, label)[::-1]
-    support = context.learner.support() if args.suspect else {}
+    chosen = ledger.entries(context.live.db, args.source, args.since or 0, label)[::-1]
+    support = context.live.support() if args.suspect else {}
     if args.suspect:
         chosen = [entry for entry in chosen if support.get(entry.key, 0) < 0]
         chosen.sort(key=lambda entry: support[entry.key])
@@ -127,20 +135,13 @@ def rebuild(args: Namespace) -> None:
     say(f"refitted {plural(sum(learner.current().model.sizes.values()), 'lesson')}")
 
 
-def still_needed(state: State) -> str:
-    missing = {"ham": state.model.lessons(False), "spam": state.model.lessons(True)}
-    return " and ".join(
-        f"{TRAINED_FROM - n} more {x}" for x, n in missing.items() if n < TRAINED_FROM
-    )
-
-
 def _read_imap(context: Context, url: str, label: str, cursors: dict[str, str]) -> Iterator[Item]:
     from ..mail.imap import Folder
 
     args = context.args
     folder = Folder(url, args.password_file and Path(args.password_file), args.ca_file)
     key = f"{label} {folder.name}"
-    for name, raw in folder.read(context.learner.cursor(key)):
+    for name, raw in folder.read(None if args.all else context.learner.cursor(key)):
         yield Item(name, label, take_excerpt(raw, context.reader.subject_tag))
     cursors[key] = folder.cursor
 
@@ -151,24 +152,27 @@ def _moves(context: Context, outcome: Outcome, items: Sequence[Item]) -> list[di
     excerpts, policy = [item.excerpt for item in sample], Policy(context.config)
     before, after = (list(Filter(policy, state).judge_many(excerpts)) for state in outcome[:2])
     rows = list(zip(sample, before, after, strict=True))
-    if len(items) > ONE_BY_ONE:
-        for label in sorted({item.label for item in sample}) if not context.args.json else ():
-            own = [(old.score, new.score) for item, old, new in rows if item.label == label]
-            old_mean, new_mean = (sum(scores) / len(own) for scores in zip(*own, strict=True))
-            say(f"{label or 'these'}: mean score {old_mean:+.2f} -> {new_mean:+.2f}")
+    few = len(items) <= ONE_BY_ONE
+    if context.args.json:
+        return [
+            {"source": item.source, "before": old.score, "after": new.score, "verdict": new.verdict}
+            for item, old, new in rows * few
+        ]
+    if few:
+        for item, old, new in rows:
+            say(f"{item.name}: {old.score:+.2f} {old.verdict} -> {new.score:+.2f} {new.verdict}")
         return []
-    for item, old, new in rows if not context.args.json else ():
-        say(f"{item.name}: {old.score:+.2f} {old.verdict} -> {new.score:+.2f} {new.verdict}")
-    return [
-        {"source": item.source, "before": old.score, "after": new.score, "verdict": new.verdict}
-        for item, old, new in rows
-    ]
+    for label in sorted({item.label for item in sample}):
+        own = [(old.score, new.score) for item, old, new in rows if item.label == label]
+        old_mean, new_mean = (sum(scores) / len(own) for scores in zip(*own, strict=True))
+        say(f"{label or 'these'}: mean score {old_mean:+.2f} -> {new_mean:+.2f}")
+    return []
 
 
 def _list(
     context: Context, entries: Sequence[Entry], support: dict[int, float] | None = None
 ) -> None:
-    excerpts = ledger.excerpts(context.learner.db, [entry.key for entry in entries])
+    excerpts = ledger.excerpts(context.live.db, [entry.key for entry in entries])
     rows: list[Sequence[object]] = []
     for key, _, label, source, time, prior in entries:
         if not (excerpt := excerpts.get(key)):  # forgotten meanwhile

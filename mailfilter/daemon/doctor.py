@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from ..bayes.training import TRAINED_FROM
 from ..config import Config
 from ..errors import UserError
+from ..filter import Filter
 from ..learner import Learner
+from ..policy import Policy, concerns
 from ..smtp.envelope import Client
 from ..smtp.replies import UpstreamError
 from ..smtp.upstream import Upstream
@@ -32,7 +33,7 @@ def examine(config: Config, open_learner: Callable[[], Learner]) -> Iterator[tup
         "permissions": _permissions(config),
         "upstream": _upstream(config),
         "certificate": _certificate(config),
-        "training": _training(open_learner),
+        "training": _training(config, open_learner),
     }
     for name, check in checks.items():
         try:
@@ -46,6 +47,7 @@ def _config(config: Config) -> Iterator[Finding]:
     yield Finding("ok", f"mode {config.mode} on {', '.join(map(str, config.listeners))}")
     if config.reject_above is not None and not config.may_refuse:
         yield Finding("warning", f"mode {config.mode} never refuses spam; remove reject_above")
+    yield from (Finding("warning", concern) for concern in concerns(config))
     if config.mode == "mx" and not config.tls_certificate:
         yield Finding("warning", "mail arrives unencrypted; set tls_certificate and tls_key")
 
@@ -117,14 +119,21 @@ def _certificate(config: Config) -> Iterator[Finding]:
         yield Finding("ok", f"valid until {decoded['notAfter']}")
 
 
-def _training(open_learner: Callable[[], Learner]) -> Iterator[Finding]:
+def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[Finding]:
     learner = open_learner()
     if reason := learner.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
-    model = learner.current().model
-    for side, spam in (("ham", False), ("spam", True)):
-        if (size := model.lessons(spam)) < TRAINED_FROM:
-            fix = f"run: mailfilter learn {side} MAILBOX"
-            yield Finding("warning", f"{size} {side} lessons of the {TRAINED_FROM} needed; {fix}")
+    state = learner.current()
+    for side, missing in state.needs.items():
+        if missing:
+            yield Finding("warning", f"{missing} more needed; run: mailfilter learn {side} MAILBOX")
         else:
-            yield Finding("ok", f"{size:,} {side} lessons")
+            yield Finding("ok", f"{state.model.lessons(side == 'spam'):,} {side} lessons")
+    if state.one_sided:
+        yield Finding("warning", "only spam was taught lately; run: mailfilter learn ham MAILBOX")
+    judge = Filter(Policy(config), state)
+    for action, budget in judge.budgets().items():
+        if budget.more_ham:
+            yield Finding(
+                "warning", f"the budget of {action}_above needs {budget.more_ham:,} more ham"
+            )

@@ -101,12 +101,17 @@ class Follower:
                 self._learner.refresh()
             self._refitted = True
         known, row = self._state, self._row
-        if known and self._log.moved(known):
-            latest = read_head(self._log.db).position
-            row[Cell.LAG] = max(1, latest - known.head.position)
-            if latest <= known.head.position:
+        if not known:
+            self._state = known = self._log.current()
+        elif self._log.moved(known):
+            latest = read_head(self._log.db)
+            row[Cell.LAG] = max(1, latest.position - known.head.position)
+            if latest.position <= known.head.position:
                 journal.warning("the store was restored to another state; following it")
-        if row[Cell.LAG] or not known:
+            if latest.settings != known.head.settings:
+                journal.warning(
+                    f"the model was refitted to other settings ({latest.settings.method})"
+                )
             self._state = known = self._log.current(known)
         row[Cell.POSITION], row[Cell.LAG], row[Cell.CHECKED] = known.head.position, 0, time.time()
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from ..config import Config
 from ..errors import UserError
@@ -54,6 +55,12 @@ class Recorder:
             self._row[Cell.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)
             self._waiting = (batch + self._waiting)[-MAX_WAITING:]
             await asyncio.sleep(1)
+
+    async def close(self, stopping: bool) -> None:
+        await self.flush()
+        with suppress(UserError):
+            if stopping:  # and not just making way for new workers
+                await asyncio.wrap_future(self._thread.submit(self._recent.sign_off, self._node))
 
     def _write(self, batch: list[tuple[Record, Excerpt]], due: bool) -> None:
         position = int(self._row[Cell.POSITION])

@@ -1,6 +1,8 @@
 """Send a quarantined message on, with its original envelope."""
 
 import asyncio
+import fcntl
+from pathlib import Path
 
 from msgspec import msgpack
 
@@ -9,15 +11,26 @@ from ..errors import UserError
 from ..filter import Judgement
 from ..mail.headers import Message
 from ..smtp.envelope import Envelope
-from ..smtp.relay import Transaction, begin
+from ..smtp.relay import Relay
 from ..smtp.replies import Reply, SmtpError
 from ..smtp.upstream import Upstream
+from ..store import files
 from ..store.quarantine import Quarantine
 from . import stamp
 
 
 def release(config: Config, quarantine: Quarantine, message_id: str, required: float) -> list[str]:
     """The message stays for each recipient that the upstream has not taken; returns why."""
+    if not config.upstream:
+        raise UserError("a release needs the upstream: pass the daemon's --config, or --upstream")
+    lock = Path(config.state, "release.lock")
+    files.create(lock)
+    with lock.open("rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)  # or two commands could each deliver a copy
+        return _release(config, quarantine, message_id, required)
+
+
+def _release(config: Config, quarantine: Quarantine, message_id: str, required: float) -> list[str]:
     record, packed, raw = quarantine.get(message_id)
     envelope = msgpack.decode(packed, type=Envelope)
     judgement = Judgement(record.score, "ham", "ham", "delivered", required, "released")
@@ -41,9 +54,9 @@ def release(config: Config, quarantine: Quarantine, message_id: str, required: f
 
 async def _send(config: Config, envelope: Envelope, pieces: list[bytes]) -> list[Reply]:
     """The last word on each recipient."""
-    upstream = Upstream(config) if config.upstream else None
-    relay: Transaction = begin(config, upstream, envelope.client)
-    sweeper = asyncio.create_task(upstream.keep_sweeping()) if upstream else None
+    upstream = Upstream(config)
+    relay = Relay(upstream, envelope.client)
+    sweeper = asyncio.create_task(upstream.keep_sweeping())
     try:
         if not (reply := await relay.mail(envelope.mail)).ok:
             return [reply] * len(envelope.rcpts)
@@ -55,5 +68,4 @@ async def _send(config: Config, envelope: Envelope, pieces: list[bytes]) -> list
         return replies
     finally:
         relay.drop()
-        if sweeper:
-            sweeper.cancel()
+        sweeper.cancel()

@@ -35,7 +35,7 @@ class Worker:
         self._server = Server(site.config, gate, site.tls)
         self._metrics: asyncio.Server | None = None
         self._leaving = asyncio.Event()
-        self._dismiss_at = float("inf")
+        self._dismiss_at, self._stopping = float("inf"), False
 
     def run(self, lifeline: int) -> None:
         # The loop needs the interpreter back after every system call, many times for one message.
@@ -73,7 +73,7 @@ class Worker:
         if self._server.upstream:
             self._server.upstream.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._recorder.flush(), 5)
+            await asyncio.wait_for(self._recorder.close(self._stopping), 5)
         self._follower.save()
 
     def _sweep(self) -> None:
@@ -83,6 +83,7 @@ class Worker:
 
     def _leave(self, grace: float) -> None:
         self._dismiss_at = min(self._dismiss_at, monotonic() + grace)
+        self._stopping |= not grace
         self._server.stop_listening()
         if self._metrics:
             self._metrics.close()

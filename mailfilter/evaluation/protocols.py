@@ -4,7 +4,7 @@ Every message is scored as new mail: the memory of what was taught, which gives 
 label back, is not used, and copies of a message count as separate lessons.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ..bayes.tokens import Tokenizer, Tokens, TokenSet
 from ..bayes.training import Lesson, MemoryLedger, Trainer
 from ..errors import UserError
 from ..mail.labelled import Item
+from ..progress import Tick, silent
 from ..store.ledger import seed
 
 
@@ -57,14 +58,14 @@ class Trial:
             [Lesson(k, s.seed, s.label, s.tokens) for k, s in enumerate(samples, first)]
         )
 
-    def test(self, samples: Sequence[Sample]) -> list[Result]:
+    def test(self, samples: Sequence[Sample], blind: str = "ham") -> list[Result]:
         results: list[Result] = []
         for at in range(0, len(samples), 256):
             some = samples[at : at + 256]
             tokens = Tokens.join([sample.tokens for sample in some])
             scores = self.model.scores(tokens)
             guesses = (
-                self.model.winners(tokens, scores) if self.model.sizes else ["ham"] * len(some)
+                self.model.winners(tokens, scores) if self.model.sizes else [blind] * len(some)
             )
             results += (
                 Result(sample.name, sample.label, score, guess)
@@ -73,14 +74,12 @@ class Trial:
         return results
 
 
-Tick = Callable[[], object]
-
-
-def online(samples: Sequence[Sample], settings: Settings, tick: Tick = bool) -> list[Result]:
+def online(samples: Sequence[Sample], settings: Settings, tick: Tick = silent) -> list[Result]:
     """Score, then learn, each message in order."""
     trial, results = Trial(settings), []
+    blind = min(sample.label for sample in samples)  # the guess before any lesson
     for sample in samples:
-        results += trial.test([sample])
+        results += trial.test([sample], blind)
         trial.learn([sample])
         tick()
     return results

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..bayes.counts import Floats
-from ..errors import UserError
+from ..errors import missing_extra
 from ..store import files
 from . import cloud
 from .metrics import measure, sides
@@ -21,7 +21,7 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 except ImportError:
-    raise UserError("the report needs mailfilter's `report` extra") from None
+    raise missing_extra("report") from None
 
 _HAM, _SPAM, _INK = "#2a6fb0", "#c8442f", "#444444"
 

@@ -40,10 +40,7 @@ class Vocabulary:
     def lookup(self, word: str) -> list[Word]:
         """The tokens of a word: several, if the tokenizer cuts it apart."""
         spelled = self._tokenizer.words([(word, "")], np.ones(SLOTS, np.bool_))
-        slots = np.array(list(spelled), np.uint32)
-        weights = self._model.weights
-        pulls = weights.evidence(slots).tolist() if weights else [0.0] * len(slots)
-        return [self._word(*row) for row in zip(spelled.values(), pulls, spelled, strict=True)]
+        return [self._word(text, 0, slot) for slot, text in spelled.items()]
 
     def telling(self, count: int) -> dict[str, list[Word]]:
         """For each label, the words that it holds most often beyond the other labels."""

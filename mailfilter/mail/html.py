@@ -24,7 +24,7 @@ _BLOCKS = b"|".join(
 _INLINE = rb"(?!/?(?:%b)[\s/>])[/!?a-z][^<>]*+>" % _BLOCKS
 _LETTER = rb"[0-9a-z;&\x80-\xff]"
 _IN_WORD = re.compile(
-    rb"<(?<=%b<)(?=(?:[^>]{0,500}+><){0,9}+[^>]{0,500}+>[^ \r\n])%b(?:<%b)*+(?=%b)"
+    rb"<(?<=%b<)(?=(?:[^<>]*+><){0,9}+[^<>]*+>[^ \r\n])%b(?:<%b)*+(?=%b)"
     % (_LETTER, _INLINE, _INLINE, _LETTER)
 )
 _TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*+\s*+")
@@ -83,13 +83,14 @@ def _without(html: bytes, at: int, hides: re.Pattern[bytes], undone_by: bytes) -
         if not (match := hides.search(html, at)):
             break
         start, at = html.rfind(b"<", max(kept, match.start() - 2000), match.start()), match.end()
-        tags = _TAG.finditer(html, max(start, 0), len(html) if start >= 0 else 0)
-        tag = next(tags, None)
-        if not tag or tag.start() != start or tag.end() < at or tag[1] or tag[2] in _VOID:
+        if start < 0 or not (tag := _TAG.match(html, start)) or tag.end() < at:
+            continue
+        at = tag.end()
+        if tag[1] or tag[2] in _VOID:
             continue
         yield html[kept:start]
         name, depth, kept = tag[2], 1, len(html)
-        for tag in tags:
+        for tag in _TAG.finditer(html, at):
             if tag[2] == name:
                 depth -= 1 if tag[1] else -1
             if not depth or (
@@ -97,7 +98,7 @@ def _without(html: bytes, at: int, hides: re.Pattern[bytes], undone_by: bytes) -
             ):
                 kept = tag.start()
                 break
-        at = max(at, kept)
+        at = kept
     yield html[kept:]
 
 

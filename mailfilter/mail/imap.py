@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ..errors import UserError
+from ..errors import UserError, missing_extra
 from .textfile import read_text
 
 PASSWORD_VARIABLE = "MAILFILTER_IMAP_PASSWORD"
@@ -38,10 +38,10 @@ class Folder:
 
     def read(self, cursor: str | None) -> Iterator[tuple[str, bytes]]:
         try:
-            from imap_tools.errors import ImapToolsError
+            from imap_tools.errors import ImapToolsError, MailboxFolderSelectError
             from imap_tools.mailbox import MailBox
         except ImportError:
-            raise UserError("reading IMAP needs mailfilter's `imap` extra") from None
+            raise missing_extra("imap") from None
         try:
             context = ssl.create_default_context(cafile=self._ca_file)
             with MailBox(self._host, self._port, TIMEOUT, ssl_context=context) as box:
@@ -64,4 +64,8 @@ class Folder:
                 self.cursor = f"{validity} {max(uids, default=done)}"
         except (OSError, imaplib.IMAP4.error, ImapToolsError) as error:
             cause = str(error).replace(self._password, "***")
+            if isinstance(error, ssl.SSLCertVerificationError):
+                cause = f"certificate verify failed: {error.verify_message}; see --ca-file"
+            elif isinstance(error, MailboxFolderSelectError):
+                cause = "the server has no such folder, or will not open it"
             raise UserError(f"cannot read {self.name}: {cause}") from None

@@ -34,16 +34,20 @@ class Reader(NamedTuple):
 
     def source(self, source: str, label: str = "") -> Iterator[Item]:
         for name, raw in read_source(source, self.skip):
+            if label and name == source and (name.lower().endswith(_TABLES) or _INDEX.match(raw)):
+                raise UserError(f"{name} has labels of its own: pass it with --index, and no label")
             yield Item(name, label, take_excerpt(raw, self.subject_tag))
 
     def labelled(self, path: Path) -> Iterator[Item]:
         if path.is_dir():
             return self._folders(path)
-        if path.suffix.lower() in (".csv", ".tsv") or self.label_column or self.text_column:
+        if path.suffix.lower() in _TABLES or self.label_column or self.text_column:
             return self._table(path)
         return self._lines(path)
 
     def _folders(self, path: Path) -> Iterator[Item]:
+        if (path / "cur").is_dir():
+            raise UserError(f"{path} is a Maildir, which has no labels: give it as a source")
         for folder in sorted(path.iterdir()):
             if folder.is_dir() and not folder.name.startswith("."):
                 yield from self.source(str(folder), _label(folder.name, str(folder)))
@@ -85,6 +89,8 @@ class Reader(NamedTuple):
 
 
 _INDEX_LINE = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([^"]+)"?')
+_INDEX = re.compile(rb"(?:(?:ham|spam) \S+\r?\n){2}")
+_TABLES = (".csv", ".tsv")
 _TITLES = ("path", "file", "filename", "message")
 
 

@@ -33,6 +33,8 @@ def read_source(source: str, skip: Skip) -> Iterator[tuple[str, bytes]]:
     """Each message of a file, a folder or `-`, with a name that leads back to it."""
     if source == "-":
         yield from _split("-", _tidy("-", sys.stdin.buffer.read()))
+    elif source.startswith(("imap://", "imaps://")):
+        raise UserError("only `learn` reads from IMAP")
     elif os.path.isdir(source):
         yield from _read_folder(source, skip)
     elif _binary(data := _load(source)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
+from unicodedata import normalize
 
 from msgspec import Struct, structs
 
@@ -14,7 +15,7 @@ from .replies import SmtpError
 # RFC 5321 §4.1.2, with the liberties that real senders take: a space, or no angle brackets.
 _PATH = re.compile(
     r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]+))"""
-    r"""((?: +[^ <>]+| +AUTH=<.*?>)*)""",
+    r"""((?: ++(?:AUTH=<[^<>]*+>|[^ <>]++))*+)""",
     re.I,
 )
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
@@ -100,6 +101,17 @@ def within(texts: list[str]) -> Callable[[str], bool]:
     return test
 
 
+# Not the standard library's "idna", whose old rules turn faß.example into fass.example.
+def _as_ascii(label: str) -> str:
+    return label if label.isascii() else "xn--" + label.encode("punycode").decode()
+
+
+def _as_unicode(label: str) -> str:
+    with suppress(UnicodeError):
+        return label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+    return label
+
+
 class Domains:
     """The recipients that an exposed listener takes.
 
@@ -107,13 +119,10 @@ class Domains:
     """
 
     def __init__(self, domains: Iterable[str]) -> None:
-        self._names = set()
+        self._names: set[str] = set()
         for domain in domains:
-            dot, name = "." * domain.startswith("."), domain.lower().lstrip(".")
-            self._names.add(dot + name)
-            with suppress(UnicodeError):
-                self._names.add(dot + name.encode("idna").decode())
-                self._names.add(dot + name.encode("idna").decode("idna"))
+            labels = normalize("NFC", domain.lower()).split(".")
+            self._names |= {".".join(map(spell, labels)) for spell in (_as_ascii, _as_unicode)}
         self._parents = tuple(name for name in self._names if name.startswith("."))
 
     def check(self, recipient: str) -> None:

@@ -8,7 +8,6 @@ server checks, in place of a timer per command; and message data is read in bulk
 import asyncio
 import logging
 import ssl
-from collections import defaultdict
 from collections.abc import Callable
 from math import inf
 from time import monotonic
@@ -26,11 +25,11 @@ for _name in ("mail.log", "mail.debug"):  # they would log what clients send, un
 class Inbound(SMTP):
     line_length_limit = 64 * 1024  # sets how much is buffered before the client must wait
     command_size_limit = MAX_COMMAND
-    command_size_limits: dict[str, int] = defaultdict(lambda: MAX_COMMAND)
     hooks: tuple[str, ...] = ()  # the smtp_ and handle_ methods that aiosmtpd may call
 
     def __init__(self, hostname: str, banner: str, idle_timeout: float) -> None:
         self.deadline = inf  # by when the client must have said its next line or chunk
+        self.replies_left = inf  # every reply counts, so that no client can keep us busy for free
         self._idle_timeout = idle_timeout
         self._unsent = b""
         super().__init__(
@@ -68,6 +67,9 @@ class Inbound(SMTP):
             if transport.get_write_buffer_size() > 2**20:  # it sends, but never reads
                 self.hang_up()
         self.deadline = monotonic() + self._idle_timeout
+        self.replies_left -= 1
+        if self.replies_left < 0:
+            self.hang_up(b"421 4.7.0 Too many commands without a message\r\n")
 
     def hang_up(self, last_words: bytes = b"") -> None:
         transport, self.transport = cast(asyncio.Transport | None, self.transport), None

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from time import monotonic
 from typing import Protocol
 
-from ..config import Config
 from .envelope import Client
 from .link import Link
-from .maildir import MaildirDelivery
 from .replies import Reply, UpstreamError
 from .upstream import Upstream
 
@@ -47,7 +44,7 @@ class Relay:
             if not link.uses:
                 raise
             # The server closed this connection while we kept it for reuse.
-            link = self._link = await self._upstream.take(self._client, fresh=True)
+            link = self._link = await self._upstream.open(self._client)
             reply = await self._start(link, line)
         if reply.code >= 500 and "SIZE" not in link.extensions and _SIZE.search(line):
             line = _SIZE.sub(b"", line)  # SIZE was our offer, not the server's
@@ -103,10 +100,6 @@ class Relay:
         if reply.ok:
             self._accepted.append(line)
         return _final(reply)
-
-
-def begin(config: Config, upstream: Upstream | None, client: Client) -> Transaction:
-    return Relay(upstream, client) if upstream else MaildirDelivery(Path(config.state, "Maildir"))
 
 
 def _final(reply: Reply) -> Reply:

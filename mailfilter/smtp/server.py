@@ -4,12 +4,14 @@ import asyncio
 import socket
 import ssl
 from collections import Counter
+from pathlib import Path
 from time import monotonic
 from typing import Protocol
 
 from ..config import Config
 from .envelope import Client, Domains, Envelope, within
-from .relay import Transaction
+from .maildir import MaildirDelivery
+from .relay import Relay, Transaction
 from .replies import Reply
 from .session import Session
 from .spool import Spool
@@ -103,6 +105,11 @@ class Server:
     def trusts(self, client: Client) -> bool:
         """To name another client with XFORWARD. An MX has no mail server in front of it."""
         return self.config.mode != "mx" and self._is_near(client)
+
+    def begin(self, client: Client) -> Transaction:
+        if self.upstream:
+            return Relay(self.upstream, client)
+        return MaildirDelivery(Path(self.config.state, "Maildir"))
 
     async def offers(self, client: Client) -> list[str]:
         size, upstream = self.config.limits.message_size, self.upstream

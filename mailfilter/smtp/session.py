@@ -11,14 +11,14 @@ from msgspec import structs
 
 from .envelope import Client, Envelope, host_name, plain_ip, read_path
 from .inbound import Inbound
-from .relay import Transaction, begin
+from .relay import Transaction
 from .replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from .spool import Spool
 
 if TYPE_CHECKING:
     from .server import Server
 
-MAX_WASTED = 100  # commands between two messages, beyond one per recipient
+MAX_WASTED = 100  # commands between two messages, beyond two per recipient
 PROXY_TIMEOUT = 10
 
 _OK = b"250 2.0.0 Ok\r\n"
@@ -42,7 +42,7 @@ class Session(Inbound):
         self._failure: Reply | None = None  # why the transaction broke off
         self._offered: list[str] = []
         self._secure = False
-        self._wasted = 0
+        self._patience = self.replies_left = MAX_WASTED + 2 * config.limits.recipients
 
     @property
     def waiting(self) -> bool:
@@ -132,14 +132,13 @@ class Session(Inbound):
             raise SmtpError("552 5.3.4 Message too large")
         client = self._forwarded or self.client
         line = f"MAIL {argument}".encode(errors="surrogateescape")
-        relay = begin(self.server.config, self.server.upstream, client)
+        relay = self.server.begin(client)
         self.deadline = inf
         try:
             reply = await relay.mail(line)
             if reply.ok:
                 self.relay, self._envelope = relay, Envelope(client, sender, line)
-            elif reply.code >= 500 and self.server.withdrew(self._offered):
-                raise UpstreamError("it has stopped offering an extension that we offered")
+            self._check_offers(reply)
         finally:
             if not self._envelope:
                 relay.drop()
@@ -152,7 +151,7 @@ class Session(Inbound):
         if not envelope or not self.relay:
             self._answer(self._failure or Reply.of("503 5.5.1 Send MAIL first"))
             return
-        recipient, _ = read_path("TO", argument)
+        recipient, parameters = read_path("TO", argument)
         server.domains.check(recipient)
         if len(envelope.recipients) >= server.max_recipients:
             raise SmtpError("452 4.5.3 Too many recipients")  # RFC 5321 §4.5.3.1.10
@@ -161,6 +160,8 @@ class Session(Inbound):
         if server.handler.relays(envelope, recipient):
             self.deadline = inf
             reply = await self.relay.rcpt(line)
+            if parameters:
+                self._check_offers(reply)
         if reply.ok:
             envelope.recipients.append(recipient)
             envelope.rcpts.append(line)
@@ -187,7 +188,7 @@ class Session(Inbound):
             self._reset()
         if server.lmtp and len(replies) == 1:  # RFC 2033 §4.2
             replies *= len(envelope.recipients)
-        self._wasted, self.progressed = 0, monotonic()
+        self.replies_left, self.progressed = self._patience, monotonic()
         self.say(b"".join([reply.lines for reply in replies]))
         if replies[-1].code == 421:
             self.hang_up()
@@ -216,18 +217,19 @@ class Session(Inbound):
         if not name:
             raise SmtpError(f"501 5.5.4 Syntax: {command} hostname")
         self._reset()
-        self._wasted += 1
         protocol = {"HELO": "SMTP", "EHLO": "ESMTP", "LHLO": "LMTP"}[command]
         protocol += "S" * (self._secure and command != "HELO")  # RFC 3848
         self.client = structs.replace(self.client, helo=host_name(name), protocol=protocol)
 
+    def _check_offers(self, reply: Reply) -> None:
+        """A refusal must not bounce a message for using what we offered."""
+        if reply.code >= 500 and self.server.withdrew(self._offered):
+            raise UpstreamError("it has stopped offering an extension that we offered")
+
     def _answer(self, reply: Reply, now: bool = False) -> None:
         self.say(reply.lines, now or not reply.ok)
-        self._wasted += 1
         if reply.code == 421:
             self.hang_up()
-        elif self._wasted > MAX_WASTED + self.server.config.limits.recipients:
-            self.hang_up(b"421 4.7.0 Too many commands without a message\r\n")
 
     def _reply_to(self, error: Exception) -> Reply:
         self.server.handler.trouble(self._forwarded or self.client, error)

@@ -26,12 +26,12 @@ class Upstream:
         self._idle: list[tuple[Link, Client | None, float]] = []
         self._tls = tls_context(config)
 
-    async def take(self, client: Client, fresh: bool = False) -> Link:
+    async def take(self, client: Client) -> Link:
         owner = self._owner(client)
-        for at in range(len(self._idle) - 1, -1, -1) if not fresh else ():
+        for at in reversed(range(len(self._idle))):
             if self._idle[at][1] == owner and (link := self._idle.pop(at)[0]).quiet:
                 return link
-        return await self._open(client)
+        return await self.open(client)
 
     def give_back(self, link: Link, client: Client) -> None:
         """Take back a link that is between transactions."""
@@ -44,12 +44,12 @@ class Upstream:
     async def probe(self, client: Client) -> None:
         """Learn the extensions, if the server is there."""
         with suppress(UpstreamError):
-            self.give_back(await self._open(client), client)
+            self.give_back(await self.open(client), client)
 
     def part(self, client: Client) -> None:
         """Close the links that only this client could have used."""
-        for link, owner, _ in self._idle if self._config.pass_client else ():
-            if owner == self._owner(client):
+        for link, owner, _ in self._idle:
+            if owner and owner == client:
                 link.close()
 
     def sweep(self, now: float) -> None:
@@ -85,7 +85,7 @@ class Upstream:
         """A link on which the client has been passed speaks for that client alone."""
         return client if self._config.pass_client else None
 
-    async def _open(self, client: Client) -> Link:
+    async def open(self, client: Client) -> Link:
         limits, (host, port) = self._config.limits, self._endpoint
         loop = asyncio.get_running_loop()
         link = Link(limits.upstream_timeout, limits.delivery_timeout)

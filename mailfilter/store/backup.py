@@ -18,8 +18,9 @@ _PAGES = {"quarantine": 4, "recent": 20}  # rows at a time, where they are large
 
 def backup(config: Config, path: Path) -> int:
     """Returns the number of lessons."""
-    if path.is_dir() or (path.suffix == ".db" and path.stem in schema.PARTS and path.exists()):
-        raise UserError(f"{path} is a folder or a part of a store: name a new file")
+    occupied = path.exists() and (not path.is_file() or path.stat().st_size)
+    if occupied and not (path.is_file() and SQLite(path, "ledger", live=False).holds_parts()):
+        raise UserError(f"{path} exists and is not an earlier backup: name a new file")
     with files.replacing(path) as draft:
         for part in schema.PARTS:
             with (
@@ -37,7 +38,8 @@ def backup(config: Config, path: Path) -> int:
 def restore(config: Config, path: Path, replace: bool) -> int:
     """Replace the ledger. Held and recent mail are added to what is there, so none is lost."""
     with closing(SQLite(path, "ledger", live=False)) as saved:
-        if not path.is_file() or not saved.holds_parts():
+        path.open("rb").close()  # a missing or unreadable file is named as such
+        if not saved.holds_parts():
             raise UserError(f"{path} is not a mailfilter backup")
         if saved.value("PRAGMA quick_check") != "ok":
             raise UserError(f"{path} is damaged; nothing was restored")

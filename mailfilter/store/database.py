@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..errors import StoreError, UserError
+from ..errors import StoreError, UserError, missing_extra
 from . import files, schema
 
 LOCK_TIMEOUT = 30  # seconds; longer than the import of 100,000 messages holds the lock
@@ -146,7 +146,7 @@ class SQLite(Database):
     def _connect(self) -> sqlite3.Connection:
         files.create(self.path)
         connection = sqlite3.connect(
-            self.path, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
         )
         # Recent mail is a convenience: it need not wait for the disk, nor be wiped from it.
         lasting = self.part != "recent"
@@ -154,16 +154,17 @@ class SQLite(Database):
         connection.execute(f"PRAGMA secure_delete = {'ON' if lasting else 'FAST'}")
         connection.execute("PRAGMA journal_size_limit = 16777216")
         connection.execute("PRAGMA page_size = 16384")
-        # The switch to WAL does not wait for locks, and several processes may start at once.
-        for last_try in [False] * 100 + [True] if self._live else ():
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if last_try or error.sqlite_errorname != "SQLITE_BUSY":
-                    raise
-                time.sleep(0.02)
+        if self._live:
+            _use_wal(connection)
+        self._inode = self.path.stat().st_ino
         return connection
+
+    def _open(self) -> Any:
+        # What is written to a file that has been moved away or replaced, nobody would read.
+        idle = self._connection and not self._connection.in_transaction
+        if idle and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+            self.close()
+        return super()._open()
 
     def _begin(self, write: bool) -> list[str]:
         return ["BEGIN IMMEDIATE" if write else "BEGIN"]
@@ -176,12 +177,25 @@ class SQLite(Database):
             "SQLITE_BUSY": "another command is writing to it; try again when that has ended",
             "SQLITE_FULL": "free some disk space",
             "SQLITE_IOERR": "check the disk and its free space",
-            "SQLITE_CORRUPT": "move the file away and restore a backup",
-            "SQLITE_NOTADB": "move the file away and restore a backup",
+            "SQLITE_CORRUPT": "move it and its -wal and -shm files away, and restore a backup",
+            "SQLITE_NOTADB": "move it and its -wal and -shm files away, and restore a backup",
             "SQLITE_CANTOPEN": "check its owner and mode with `mailfilter doctor`",
             "SQLITE_READONLY": "check its owner and mode with `mailfilter doctor`",
         }.get("_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
         return f"{error}; {advice}" if advice else str(error)
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # This switch does not wait for locks, and several processes may start at once.
+    for _ in range(100):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY":
+                raise
+            time.sleep(0.02)
+    connection.execute("PRAGMA journal_mode = WAL")
 
 
 def connect(config: Config, part: str) -> Database:
@@ -191,5 +205,5 @@ def connect(config: Config, part: str) -> Database:
     try:
         from .postgres import Postgres
     except ImportError:
-        raise UserError("a PostgreSQL store needs mailfilter's `postgres` extra") from None
+        raise missing_extra("postgres") from None
     return Postgres(config.store, part)

@@ -46,7 +46,10 @@ def create(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a new file to fill, which then takes the place of `path` in one step."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    create(draft)
+    try:
+        create(draft)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         yield draft
         draft.replace(path)

@@ -3,11 +3,10 @@
 Lessons are read and tokenized only when they are needed, and written back by `save`.
 """
 
-import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from ..bayes.model import Model
 from ..bayes.training import Lesson
@@ -16,10 +15,9 @@ from ..mail.excerpt import Excerpt
 from .database import Database, Row
 
 _ENTRY = "id, digest, label, source, time, prior"
-_LESSON = """SELECT id, digest, label, weight, prior, streak, caused, spam, data
+_LESSON = """SELECT id, digest, label, weight, prior, streak, effects, spam, data
     FROM lessons JOIN excerpts USING (id)"""
 _PAGE = 2000
-_NOTHING_CAUSED = msgpack.encode({})
 
 
 class Entry(NamedTuple):
@@ -31,6 +29,24 @@ class Entry(NamedTuple):
     source: str
     time: float
     prior: float | None
+
+
+class Replaced(Struct):
+    """A lesson that gave way to another label, kept so that an undo can bring it back."""
+
+    entry: Entry
+    weight: int
+    streak: int
+    caused: dict[int, int]
+
+
+class Arrival(NamedTuple):
+    lesson: Lesson
+    digest: bytes
+    excerpt: Excerpt
+    source: str
+    time: float
+    replaced: Replaced | None = None
 
 
 def seed(digest: bytes) -> int:
@@ -57,6 +73,15 @@ def numbered(db: Database, keys: Sequence[int]) -> list[Entry]:
     if missing := set(keys) - {entry.key for entry in found}:
         raise UserError(f"there is no lesson {min(missing)}; see `mailfilter lessons`")
     return found
+
+
+def sources(db: Database) -> list[str]:
+    return [name for (name,) in db.query("SELECT DISTINCT source FROM lessons ORDER BY 1 LIMIT 50")]
+
+
+def replaced(db: Database, keys: Sequence[int]) -> dict[int, Replaced]:
+    rows = db.among("SELECT id, replaced FROM lessons WHERE id IN (?)", keys)
+    return {key: msgpack.decode(data, type=Replaced) for key, data in rows if data}
 
 
 def oldest(db: Database, label: str, count: int) -> list[Entry]:
@@ -92,6 +117,7 @@ class StoredLedger:
         self._sizes = [model.lessons(False), model.lessons(True)]  # in the database
         self._keys: dict[bool, list[int]] = {}
         self._picks = 0
+        self.changed = False  # whether a lesson has come or gone
 
     def get(self, key: int) -> Lesson | None:
         if key not in self._lessons:
@@ -114,9 +140,10 @@ class StoredLedger:
             self._keys[spam] = [key for (key,) in self._db.query(sql, int(spam))]
         return self.load([self._keys[spam][place]])[0]
 
-    def newest(self) -> Lesson | None:
-        key = self._db.value("SELECT max(id) FROM lessons")
-        return self.get(key) if key else None
+    def trail(self) -> list[tuple[str, int]]:
+        last = "SELECT id FROM lessons WHERE streak <= 0 ORDER BY id DESC LIMIT 1"
+        sql = f"SELECT label, streak FROM lessons WHERE id >= coalesce(({last}), 0) ORDER BY id"
+        return self._db.query(sql)
 
     def everything(self) -> list[Lesson]:
         for rows in _pages(self._db):
@@ -130,6 +157,7 @@ class StoredLedger:
 
     def add(self, lessons: Sequence[Lesson]) -> None:
         for lesson in lessons:
+            self.changed = True
             self._lessons[lesson.key] = lesson
             self._added[self._model.is_spam(lesson.label)].append(lesson)
 
@@ -140,19 +168,19 @@ class StoredLedger:
         for lesson in lessons:
             del self._lessons[lesson.key], self._stored[lesson.key]
             self._sizes[self._model.is_spam(lesson.label)] -= 1
-        self._keys.clear()
+        self._keys, self.changed = {}, True
 
-    def insert(self, new: Sequence[tuple[Lesson, bytes, Excerpt]], source: str) -> None:
-        """Write the added lessons, each with its digest and excerpt."""
-        now = time.time()
+    def insert(self, arrivals: Sequence[Arrival]) -> None:
+        """Write the added lessons."""
         rows = []
-        for lesson, digest, _ in new:
+        for lesson, digest, _, source, time, old in arrivals:
             values = self._stored[lesson.key] = self._values(lesson)
-            rows.append((lesson.key, digest, lesson.label, source, now, lesson.streak, *values))
+            fixed = lesson.key, digest, lesson.label, source, time, lesson.streak
+            rows.append((*fixed, old and msgpack.encode(old), *values))
             self._sizes[self._model.is_spam(lesson.label)] += 1
-        columns = "id, digest, label, source, time, streak, spam, prior, weight, caused"
-        self._db.many(f"INSERT INTO lessons ({columns}) VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
-        texts = ((lesson.key, excerpt.pack()) for lesson, _, excerpt in new)
+        columns = "id, digest, label, source, time, streak, replaced, spam, prior, weight, effects"
+        self._db.many(f"INSERT INTO lessons ({columns}) VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+        texts = ((arrival.lesson.key, arrival.excerpt.pack()) for arrival in arrivals)
         self._db.many("INSERT INTO excerpts VALUES (?, ?)", texts)
         self._added, self._keys = ([], []), {}
 
@@ -163,12 +191,12 @@ class StoredLedger:
             for key, lesson in self._lessons.items()
             if (values := self._values(lesson)) != self._stored[key]
         )
-        sql = "UPDATE lessons SET spam = ?, prior = ?, weight = ?, caused = ? WHERE id = ?"
+        sql = "UPDATE lessons SET spam = ?, prior = ?, weight = ?, effects = ? WHERE id = ?"
         self._db.many(sql, rows)
 
     def _values(self, lesson: Lesson) -> tuple[object, ...]:
-        caused = msgpack.encode(lesson.caused) if lesson.caused else _NOTHING_CAUSED
-        return int(self._model.is_spam(lesson.label)), lesson.prior, lesson.weight, caused
+        effects = msgpack.encode((lesson.caused, lesson.priors))
+        return int(self._model.is_spam(lesson.label)), lesson.prior, lesson.weight, effects
 
     def _keep(self, rows: list[Row]) -> None:
         for row, lesson in zip(rows, self._read(rows), strict=True):
@@ -178,8 +206,8 @@ class StoredLedger:
     def _read(self, rows: list[Row]) -> list[Lesson]:
         tokens = self._model.tokenizer.each(Excerpt.unpack(row[-1]) for row in rows)
         return [
-            Lesson(key, seed(digest), label, slots, weight, prior, streak, msgpack.decode(caused))
-            for (key, digest, label, weight, prior, streak, caused, *_), slots in zip(
+            Lesson(key, seed(digest), label, slots, weight, prior, streak, *msgpack.decode(effects))
+            for (key, digest, label, weight, prior, streak, effects, *_), slots in zip(
                 rows, tokens, strict=True
             )
         ]

@@ -51,6 +51,10 @@ def clean_id(text: str) -> str:
     return match[0]
 
 
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text.upper()))
+
+
 def time_of(message_id: str) -> float:
     return int(message_id[:12], 16) / 1000
 
@@ -88,9 +92,10 @@ class Recent:
         sql = "SELECT id, records FROM recent WHERE newest BETWEEN ? AND ? AND oldest <= ?"
         for last_try in [False] * 20 + [True]:
             for key, data in self.db.query(sql, max(when, self._cutoff), when + 7200, when):
-                for record, excerpt in self._open(key, data) if message_id.encode() in data else ():
-                    if record.id == message_id:
-                        return record, excerpt
+                # A subject can hold the id too, as that of a bounce does.
+                batch = self._open(key, data) if message_id.encode() in data else []
+                if found := [pair for pair in batch if pair[0].id == message_id]:
+                    return found[0]
             if last_try or abs(time.time() - when) > 60:
                 break
             time.sleep(FLUSH_SECONDS / 2)
@@ -115,6 +120,9 @@ class Recent:
             position,
             time.time(),
         )
+
+    def sign_off(self, node: str) -> None:
+        self.db.query("DELETE FROM nodes WHERE name = ?", node)
 
     def nodes(self) -> list[tuple[str, int, float]]:
         """The name, ledger position and last report of each daemon heard from in the last day."""

@@ -12,7 +12,7 @@ PARTS = {
         "lessons": """id ROWKEY, digest BYTEA NOT NULL UNIQUE, label TEXT NOT NULL,
             spam INTEGER NOT NULL, source TEXT NOT NULL, time DOUBLE PRECISION NOT NULL,
             prior DOUBLE PRECISION, weight BIGINT NOT NULL, streak BIGINT NOT NULL,
-            caused BYTEA NOT NULL""",
+            effects BYTEA NOT NULL, replaced BYTEA""",
         "excerpts": "id ROWKEY, data BYTEA NOT NULL",
         "cursors": "name TEXT PRIMARY KEY, value TEXT NOT NULL",
         "log": """position ROWKEY, previous BYTEA NOT NULL, size BIGINT NOT NULL,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from ..bayes import tokens
-from ..bayes.model import Model
+from ..bayes.model import STREAK_LIMIT, Model
 from ..bayes.settings import Settings
 from ..bayes.training import TRAINED_FROM
 from . import files
@@ -64,7 +64,18 @@ class State:
 
     @property
     def trained(self) -> bool:
-        return min(self.model.lessons(False), self.model.lessons(True)) >= TRAINED_FROM
+        return not any(self.needs.values())
+
+    @property
+    def needs(self) -> dict[str, int]:
+        """How many more lessons of each side it takes to be trained."""
+        sizes = {"ham": self.model.lessons(False), "spam": self.model.lessons(True)}
+        return {side: max(0, TRAINED_FROM - size) for side, size in sizes.items()}
+
+    @property
+    def one_sided(self) -> bool:
+        """Whether only spam has been taught lately."""
+        return self.model.streak > STREAK_LIMIT
 
     def taught(self, digests: Sequence[bytes]) -> list[bool | None]:
         """For each message, whether it is in the ledger as spam, as ham, or (None) not at all."""
