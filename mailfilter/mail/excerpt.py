@@ -38,11 +38,11 @@ _OURS = re.compile(rb"\nx-mailfilter-id:.*(?:\nreceived:.*)?")
 _MAIL_FIELD = re.compile(rb"\n(?:received|date|mime-version|return-path):")
 _IDENTITY = re.compile(r"(?:\nfrom:.*)?(\nmessage-id:.*)?")
 _WRAPPING = b" \t\n>"
-_SPAM_TAGS = re.compile(rb"^(?:\s*+(?:\[spam\]|\*++ ?spam ?\*++|\{spam\??\}))*+\s*", re.I)
+_SPAM_TAGS = re.compile(rb"^(?:\s*+(?:\[spam\]|\*++ ?spam ?\*++|\{spam\??\}))*\s*", re.I)
 _ARMOUR = re.compile(
     rb"-----BEGIN PGP [A-Z ,/0-9]{1,30}-----[ \t]*\n(?:[A-Za-z]{4,9}: [^\n]{0,80}\n){0,4}"
-    rb"(?:\s*+(?:[A-Za-z0-9+/=]++[ \t]*\n)++\s*+-----END PGP [A-Z ,/0-9]{1,30}-----"
-    rb"|\s*+(?:[A-Za-z0-9+/=]{40,}+\n?)++)?"
+    rb"(?:\s*+(?:[A-Za-z0-9+/=]++[ \t]*\n)+\s*+-----END PGP [A-Z ,/0-9]{1,30}-----"
+    rb"|\s*+(?:[A-Za-z0-9+/=]{40,}+\n?)+)?"
 )
 
 

@@ -12,10 +12,10 @@ MAX_HEADER = 2 * 2**20
 CHUNK = 64 * 1024
 
 _OURS = re.compile(
-    rb"\n(?:x-spam-flag|x-spam-status|x-mailfilter-[!-9;-~]*)[ \t]*:[^\n]*+(?:\n[ \t][^\n]*+)*+",
+    rb"\n(?:x-spam-flag|x-spam-status|x-mailfilter-[!-9;-~]*)[ \t]*:[^\n]*+(?:\n[ \t][^\n]*+)*",
     re.I,
 )
-_SUBJECT = re.compile(rb"\nsubject[ \t]*:[ \t]*([^\n]*+(?:\n[ \t][^\n]*+)*+)", re.I)
+_SUBJECT = re.compile(rb"\nsubject[ \t]*:[ \t]*([^\n]*+(?:\n[ \t][^\n]*+)*)", re.I)
 
 
 class HeaderTooLargeError(Exception):

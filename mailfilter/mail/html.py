@@ -2,6 +2,7 @@
 
 Every pattern consumes what it has scanned, even when nothing closes it, so time is linear. Each
 also starts with a literal, which the regex engine finds several times faster than a choice.
+No group is repeated possessively: Python 3.11.2, which Debian 12 has, gets that wrong.
 """
 
 import re
@@ -12,8 +13,8 @@ MAX_HIDDEN = 500  # elements of each kind
 
 # Raw text elements and comments: whatever is in them, it is no markup and is not shown.
 _UNSHOWN = re.compile(
-    rb"<(?:!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
-    rb"|(style|script|title)\b[^<]*+(?:<(?!/\1)[^<]*+)*+(?:<[^>]*+>?)?)"
+    rb"<(?:!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*(?:--!?>)?)"
+    rb"|(style|script|title)\b[^<]*+(?:<(?!/\1)[^<]*+)*(?:<[^>]*+>?)?)"
 )
 # These part words. Other tags, made-up ones too, may stand inside a word and leave it whole.
 _BLOCKS = b"|".join(
@@ -24,10 +25,10 @@ _BLOCKS = b"|".join(
 _INLINE = rb"(?!/?(?:%b)[\s/>])[/!?a-z][^<>]*+>" % _BLOCKS
 _LETTER = rb"[0-9a-z;&\x80-\xff]"
 _IN_WORD = re.compile(
-    rb"<(?<=%b<)(?=(?:[^<>]*+><){0,9}+[^<>]*+>[^ \r\n])%b(?:<%b)*+(?=%b)"
+    rb"<(?<=%b<)(?=(?>(?:[^<>]*+><){0,9})[^<>]*+>[^ \r\n])%b(?:<%b)*(?=%b)"
     % (_LETTER, _INLINE, _INLINE, _LETTER)
 )
-_TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*+\s*+")
+_TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*\s*+")
 _QUOTED_END = re.compile(rb"""=\s*+(?:"[^"<>]*+>[^"<]*+"|'[^'<>]*+>[^'<]*+')""")
 _TAG = re.compile(rb"<(/?)([a-z][a-z0-9]*+)[^>]*+>?")
 _VOID = (b"br", b"hr", b"img", b"input", b"meta", b"link")
@@ -38,7 +39,7 @@ _WHITE = rb"""\s*+[:=]\s*+["']?(?:#?f[c-f]f[c-f]f[c-f]\b|#fff\b|white\b)"""
 _TINY = rb"font-size\s*+:\s*+(?:0(?![.\d])|[012](?:\.\d+)?p[xt])"
 # Newsletters zero the size of nearly every cell and set it again in the next tag.
 _NOT_UNDONE = rb"(?![^>]{0,300}+>\s{0,300}+<[^>]{0,300}font-size: ?[1-9]\d)"
-_BACKDROP = re.compile(rb"b(?:gcolor|ackground(?:-color|-image)?+)(?!" + _WHITE + rb")")
+_BACKDROP = re.compile(rb"b(?:gcolor|ackground(?>-color|-image|))(?!" + _WHITE + rb")")
 # A word to look for first, the pattern that hides an element, and the attribute with which an
 # inner element can show itself again.
 _HIDERS = [

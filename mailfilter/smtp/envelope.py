@@ -14,8 +14,8 @@ from .replies import SmtpError
 
 # RFC 5321 §4.1.2, with the liberties that real senders take: a space, or no angle brackets.
 _PATH = re.compile(
-    r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^ <>]+))"""
-    r"""((?: ++(?:AUTH=<[^<>]*+>|[^ <>]++))*+)""",
+    r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*"|[^<>"])*)>|([^ <>]+))"""
+    r"""((?: ++(?:AUTH=<[^<>]*+>|[^ <>]++))*)""",
     re.I,
 )
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")

@@ -13,8 +13,8 @@ from .replies import Reply, UpstreamError
 
 MAX_REPLY = 64 * 1024
 _LEADING_DOT = re.compile(rb"\n\.")
-_REPLY = re.compile(rb"(?:[2-5]\d\d-[^\n]*\n)*+([2-5]\d\d)(?: [^\n]*|\r?)\n")
-_REPLY_START = re.compile(rb"(?:[2-5]\d\d-[^\n]*\n)*+[^\n]*")
+_REPLY = re.compile(rb"(?:[2-5]\d\d-[^\n]*\n)*([2-5]\d\d)(?: [^\n]*|\r?)\n")
+_REPLY_START = re.compile(rb"(?:[2-5]\d\d-[^\n]*\n)*[^\n]*")
 
 
 class Link(asyncio.Protocol):
