@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -105,14 +106,15 @@ class Gate:
     async def _judge(
         self, record: Record, client: Client, message: Message, spool: Spool, rule: Rule
     ) -> tuple[Excerpt | None, Judgement]:
-        def read() -> Excerpt:
-            excerpt = take_excerpt(message.raw, rule.subject_tag or "", delivered=False)
-            spool.unload()
-            return excerpt
-
+        read = partial(take_excerpt, message.raw, rule.subject_tag or "", delivered=False)
+        excerpt: Excerpt | None
         try:
-            excerpt = await _run(self._reading, read) if spool.on_disk else read()
-            judgement = await self._scorer.judge(excerpt, rule, client)
+            if spool.on_disk:
+                ready = await _run(self._reading, read)
+                spool.unload()
+            excerpt, judgement = await self._scorer.judge(
+                (lambda: ready) if spool.on_disk else read, rule, client
+            )
             record.subject = excerpt.subject
         except Exception as error:
             journal.error(f"{record.id} could not be scored: {journal.describe(error)}")

@@ -27,11 +27,11 @@ _FIRST = b"from message-id to cc reply-to list-id content-type".split()
 # Of the others, leave out those that tell when or where a message was filed, how it was packed
 # or what a filter made of it. In Received, the time follows the semicolon.
 _OTHERS = re.compile(
-    rb"\n(?!(?:%b|subject|date|delivery-date|resent-date|return-path|delivered-to|envelope-to"
+    rb"\n(received:[^;\n]{0,%d}|"
+    rb"(?!(?:%b|subject|date|delivery-date|resent-date|return-path|delivered-to|envelope-to"
     rb"|content-(?:length|transfer-encoding)|lines|status):|x-(?:original(?:-to|-date|arrivaltime)"
     rb"|spam|mailfilter|rspamd|bogosity|mozilla|evolution|sieve|status|keywords|uid|imap|label"
-    rb"|gmail-labels|gm-thrid|account-key))(received:[^;\n]{0,%d}|.{0,%d})"
-    % (b"|".join(_FIRST), FIELD, FIELD)
+    rb"|gmail-labels|gm-thrid|account-key)).{0,%d})" % (FIELD, b"|".join(_FIRST), FIELD)
 )
 # What stands above these came after us.
 _OURS = re.compile(rb"\nx-mailfilter-id:.*(?:\nreceived:.*)?")
@@ -88,8 +88,9 @@ def take_excerpt(raw: Raw, subject_tag: str = "", delivered: bool = True) -> Exc
     fields, lower = top.fields, top.head.lower()
     if not fields and not _MAIL_FIELD.search(lower):
         top, lower = Part(b"", {}, raw, 0, len(raw), b"text/plain"), b""
-    ours = _OURS.search(lower) if delivered and lower.find(b"\nx-mailfilter-id:") >= 0 else None
-    others = b"\n".join(_OTHERS.findall(lower, ours.end() if ours else 0))
+    ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
+    ours = match.end() if ours >= 0 and (match := _OURS.match(lower, ours)) else 0
+    others = b"\n".join(_OTHERS.findall(lower, ours))
 
     subject = decode_words(fields.get(b"subject", b"")).strip().removeprefix(subject_tag.encode())
     title = fold(_SPAM_TAGS.sub(b"", subject, 1).decode(errors="replace"))[:FIELD].rstrip()

@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from math import inf
 from time import monotonic
 from typing import cast
@@ -46,9 +46,9 @@ class Link(asyncio.Protocol):
             raise UpstreamError(said if self._replies else self.failure)
         self._transport.write(data)
 
-    async def command(self, line: bytes) -> Reply:
+    def command(self, line: bytes) -> Awaitable[Reply]:
         self.write(line + b"\r\n")
-        return await self.reply()
+        return self.reply()
 
     async def reply(self, timeout: float = 0) -> Reply:
         while not self._replies:
