@@ -22,7 +22,7 @@ MAX_WEIGHT = 2 * UNIT
 IMBALANCE = 3
 # Without rehearsal there are 15% more errors, and the label that came last takes over. A lesson
 # that needed weight has moved the others, so more of them are rehearsed after it.
-EASY_REHEARSALS, HARD_REHEARSALS = 1, 7
+EASY_REHEARSALS, HARD_REHEARSALS = 1, 5
 # A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
 BULK = 20
 # With fewer lessons of either side, the model is too weak to judge mail.
@@ -280,7 +280,9 @@ class Trainer:
     def _study(self, lesson: Lesson, shelf: _Shelf, cautious: bool, caused: dict[int, int]) -> None:
         """Weigh a new lesson, rehearse some earlier ones, and count it among them."""
         spam = self.model.is_spam(lesson.label)
-        self._weigh(lesson, CAUTIOUS_MARGIN if cautious and spam else MARGIN, shelf)
+        # Ham whose prior score is past the margin needs no weight, unless a streak lowered it.
+        if spam or cautious or (lesson.prior or 0) > -MARGIN:
+            self._weigh(lesson, CAUTIOUS_MARGIN if cautious and spam else MARGIN, shelf)
         rehearsals = HARD_REHEARSALS if lesson.weight else EASY_REHEARSALS
         for other in shelf.sample(lesson.seed, rehearsals, ham=True, spam=not cautious):
             before = other.weight

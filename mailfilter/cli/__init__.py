@@ -37,6 +37,9 @@ def main() -> NoReturn:
     # numpy would start a thread per core, for linear algebra that we never do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # our objects form few cycles, and imports make very many
+    # Once glibc has freed a block this large, it stops returning each batch's arrays to the
+    # kernel and faulting them in again: 5% of a bulk run.
+    bytes(4 * 2**20)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()  # or the interpreter would search everything for cycles on its way out

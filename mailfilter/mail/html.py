@@ -25,7 +25,7 @@ _BLOCKS = b"|".join(
 _INLINE = rb"(?!/?(?:%b)[\s/>])[/!?a-z][^<>]*+>" % _BLOCKS
 _LETTER = rb"[0-9a-z;&\x80-\xff]"
 _IN_WORD = re.compile(
-    rb"<(?<=%b<)(?=(?>(?:[^<>]*+><){0,9})[^<>]*+>[^ \r\n])%b(?:<%b)*(?=%b)"
+    rb"<(?<=%b<)(?<!&nbsp;<)(?=(?>(?:[^<>]*+><){0,9})[^<>]*+>[^ \r\n])%b(?:<%b)*(?=%b)"
     % (_LETTER, _INLINE, _INLINE, _LETTER)
 )
 _TAGS = re.compile(rb"<[/!?a-z][^>]*+>?(?:\s*+<[/!?a-z][^>]*+>?)*\s*+")
