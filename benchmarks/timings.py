@@ -147,7 +147,8 @@ def scale(lab, mail):
             send_all(port, [raw for raw, _ in some], 8)
             row["daemon memory"] = f"{megabytes(pids):.0f} MB"
             for name, *argv in [
-                ("rebuild",), ("evaluate", "--index", index), ("report", out), ("backup", out),
+                ("rebuild",), ("evaluate", "--index", index), ("report", out),
+                ("backup", f"{out}.db"),
                 ("recent", "--subject", "matches nothing"), ("lessons", "--suspect"),
             ]:  # fmt: skip
                 row[name] = f"{seconds(partial(site.run, name, *argv)):.1f} s"

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from .bayes import tokens
+from .bayes.lessons import Lesson
 from .bayes.settings import Settings
-from .bayes.training import Lesson, Trainer
+from .bayes.training import Trainer
 from .config import Config, ModelOptions
 from .errors import UserError, suggestion
 from .mail.excerpt import Excerpt

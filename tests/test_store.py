@@ -226,6 +226,17 @@ def test_a_new_state_folder_is_private(site):
     assert not any(path.stat().st_mode & 0o077 for path in [site.state, *site.state.iterdir()])
 
 
+def test_the_group_gets_new_files_even_where_chown_is_filtered_out(site, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    site.state.mkdir()
+    site.state.chmod(stat.S_ISGID | 0o770)
+    monkeypatch.setattr("os.fchown", refuse)  # as the unit's SystemCallFilter does
+    site.train()
+    assert {path.stat().st_mode & 0o777 for path in site.state.iterdir()} == {0o660}
+
+
 def test_root_the_service_and_its_group_share_a_store_that_others_cannot_read():
     with PublicCopy() as public, Instance() as home:
         state = home.folder("state")

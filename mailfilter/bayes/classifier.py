@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from .lessons import Lesson, MemoryLedger
 from .model import Clue, Model
 from .settings import Settings
 from .tokens import Tokens
-from .training import Lesson, MemoryLedger, Trainer
+from .training import Trainer
 
 
 class Classifier:

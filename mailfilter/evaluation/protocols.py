@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
+from ..bayes.lessons import Lesson, MemoryLedger
 from ..bayes.model import Model
 from ..bayes.settings import Settings
 from ..bayes.tokens import Tokenizer, Tokens, TokenSet
-from ..bayes.training import Lesson, MemoryLedger, Trainer
+from ..bayes.training import Trainer
 from ..errors import UserError
 from ..mail.labelled import Item
 from ..progress import Tick, silent

@@ -35,9 +35,11 @@ def create(path: Path) -> None:
             folder = path.parent.stat()
             # In a folder that is open to all, such as /tmp, the group says nothing about trust.
             if not folder.st_mode & 0o002:
+                # The service may not call chown; there, the folder's setgid bit gives the group.
                 with suppress(PermissionError):
                     os.fchown(descriptor, folder.st_uid if os.geteuid() == 0 else -1, folder.st_gid)
-                    os.fchmod(descriptor, 0o660 if folder.st_mode & 0o020 else 0o600)
+                if folder.st_mode & 0o020 and os.fstat(descriptor).st_gid == folder.st_gid:
+                    os.fchmod(descriptor, 0o660)
         finally:
             os.close(descriptor)
 

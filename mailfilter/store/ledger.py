@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
+from ..bayes.lessons import Lesson
 from ..bayes.model import Model
-from ..bayes.training import Lesson
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
 from .database import Database, Row
