@@ -171,10 +171,9 @@ class Learner:
     def _refit(self, head: Head, tick: Tick) -> tuple[State, StoredLedger]:
         settings = self._settings or head.settings
         state = State(Head(tokenizer=tokens.VERSION, settings=settings, next_key=head.next_key))
-        lessons, model = StoredLedger(self.db, state.model), state.model
-        Trainer(model, lessons, tick).rebuild()
-        rows = self.db.query("SELECT digest, label FROM lessons")
-        state.toggle([mark(digest, model.is_spam(label)) for digest, label in rows])
+        lessons = StoredLedger(self.db, state.model)
+        Trainer(state.model, lessons, tick).rebuild()
+        state.toggle(lessons.marks())
         return state, lessons
 
     def _outdated(self, head: Head) -> str:

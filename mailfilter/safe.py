@@ -1,5 +1,6 @@
 """Text from mail, made harmless for terminals, logs and headers."""
 
+import os
 import re
 
 _UNSAFE_IN_FIELD = re.compile(r"[^!#-+\--\[\]-~]")  # all but ASCII; space " , and \ too
@@ -10,6 +11,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else ascii(c)[1:-1] for c in text)
+
+
+def valid(name: str) -> str:
+    """Valid Unicode, which a file's name or an argument need not be."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="replace")
 
 
 def field(text: str) -> str:

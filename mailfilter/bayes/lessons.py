@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from .model import STREAK_LIMIT, Model
-from .tokens import HEAD, Slots, TokenSet
+from .tokens import Slots, TokenSet, text_size
 from .weights import Shares
 
 
@@ -29,7 +29,7 @@ class Lesson(Struct, eq=False):
         no ham lesson has shown, and all new ham would pay for them.
         """
         slots = self.tokens.slots
-        return slots[: slots.searchsorted(HEAD)] if spam and self.streak > STREAK_LIMIT else slots
+        return slots[: text_size(slots)] if spam and self.streak > STREAK_LIMIT else slots
 
 
 class Ledger(Protocol):

@@ -42,6 +42,11 @@ _PAIR, _SPREAD, _DIGITS, _LOW_BYTE, _SLOT_SHIFT, _HEAD = (
 )
 
 
+def text_size(slots: Slots) -> int:
+    """How many of a document's sorted slots are its text's."""
+    return int(slots.searchsorted(_HEAD))
+
+
 class TokenSet(Struct):
     """One document's slots, sorted, which puts the text's before the header's."""
 
@@ -70,7 +75,7 @@ class Tokens(Struct):
         pieces: list[Slots] = []
         sizes = [0]
         for document in documents:
-            text = int(document.slots.searchsorted(_HEAD))
+            text = text_size(document.slots)
             pieces += document.opening, document.slots
             sizes += len(document.opening), text, len(document.slots) - text
         return cls(np.concatenate(pieces), np.array(list(accumulate(sizes))))

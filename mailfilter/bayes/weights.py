@@ -8,7 +8,7 @@ Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 import numpy as np
 from numpy.typing import NDArray
 
-from .tokens import HEAD, SLOTS, Slots, Tokens
+from .tokens import SLOTS, Slots, Tokens, text_size
 
 UNIT = 1024
 Shares = NDArray[np.float32]
@@ -60,8 +60,9 @@ class Weights:
         _, text, head, end = tokens.bounds.tolist()
         pulls = self.evidence(tokens.slots) * (1 if known is None else known)
         pulls[:text] *= text**-POWER
-        pulls[text:head] *= _scales(head - text, end - head)[0]
-        pulls[head:] *= _scales(head - text, end - head)[1]
+        of_text, of_head = _scales(head - text, end - head)
+        pulls[text:head] *= of_text
+        pulls[head:] *= of_head
         by_opening = bool(pulls[:text].sum() - OPENING_HANDICAP > pulls[text:head].sum())
         pulls[slice(text, head) if by_opening else slice(text)] = 0
         return pulls, by_opening
@@ -69,7 +70,7 @@ class Weights:
     @staticmethod
     def shares(slots: Slots, known: NDArray[np.bool_] | None) -> Shares:
         """What each token's evidence is multiplied by."""
-        split = int(slots.searchsorted(_HEAD))
+        split = text_size(slots)
         shares = np.empty(len(slots), np.float32)
         shares[:split], shares[split:] = _scales(split, len(slots) - split)
         return shares if known is None else shares * known
@@ -116,6 +117,3 @@ class Weights:
         counts = self.table.take(slots, axis=0).astype(np.float32)
         counts += self._prior
         return counts
-
-
-_HEAD = np.uint32(HEAD)

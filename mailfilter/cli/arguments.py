@@ -1,6 +1,5 @@
 """The command line's grammar. Nothing heavy is imported here, so that --help is quick."""
 
-import os
 import re
 import time
 from argparse import (
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 from .. import __version__
 from ..errors import suggestion
+from ..safe import valid
 
 _SOURCES = "a message, plain text, an mbox, a Maildir, a folder of files, or - for standard input"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -42,11 +42,6 @@ def threshold(given: str) -> float | str | bool:
     except ValueError:
         raise ArgumentTypeError("give a score, a budget like '1 in 200', or off") from None
     return given
-
-
-def text(given: str) -> str:
-    """Valid Unicode, which an argument need not be."""
-    return os.fsencode(given).decode(errors="replace")
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -87,7 +82,7 @@ _YES = _arg("--yes", "do it; without this, a change to many messages is only sho
 _MANY = _arg("sources", _SOURCES, "SOURCE", nargs="*")
 _IDS = _arg("--id", "a recent message; may be repeated", "ID", action="append", default=[])
 _SINCE = _arg("--since", "from this time on: 2h, 3d or 2027-01-31", "TIME", type=moment)
-_SOURCE = _arg("--source", "only the lessons from this source", "NAME", type=text)
+_SOURCE = _arg("--source", "only the lessons from this source", "NAME", type=valid)
 _INDEX = [
     _arg("--index", "lines of LABEL PATH, a .csv or .tsv file, or a folder per label", "FILE"),
     _arg("--label-column", "the table's column of labels, if it has an unusual name", "NAME"),
@@ -118,7 +113,7 @@ COMMANDS = {
         _arg("sources", f"{_SOURCES}; or imaps://USER@HOST/FOLDER", "SOURCE", nargs="*"),
         _IDS, *_INDEX,
         _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME",
-             type=text),
+             type=valid),
         _arg("--new-label", "accept labels that the config does not list; they count as ham"),
         _arg("--all", "for IMAP: read the whole folder, not only what is new"),
         _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
@@ -146,10 +141,10 @@ COMMANDS = {
     ]),
     "review": Command("review", "label the recent mail that teaches the most, one key each", [
         _SINCE, _arg("--source", "a name for these lessons; default: your user name", "NAME",
-             type=text),
+             type=valid),
     ]),
     "lessons": Command("teach", "list the lessons", [
-        _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL", type=text),
+        _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL", type=valid),
         _arg("--suspect", "those that the other lessons contradict, the worst first"),
         _limit(20), _JSON,
     ]),

@@ -11,12 +11,12 @@ from .. import config as configuration
 from ..errors import StoreError, UserError
 from ..filter import Filter
 from ..learner import Learner, settings_of
-from ..mail.excerpt import Excerpt
+from ..mail.excerpt import Excerpt, take_excerpt
 from ..mail.labelled import Item, Reader
 from ..policy import Policy
+from ..safe import valid
 from ..store.recent import Recent, Record, clean_id, is_id
 from ..store.state import load_snapshot
-from .arguments import text
 from .output import note, plural, progress
 
 APPLY_SETTINGS = "a reload of the daemon or `mailfilter rebuild` applies them"
@@ -40,12 +40,12 @@ class Context:
 
     @cached_property
     def learner(self) -> Learner:
-        """For a command that teaches: the live model is first refitted to the config."""
+        """For `learn`: the live model is first refitted to the config."""
         return self._refreshed(self.open_learner())
 
     @cached_property
     def live(self) -> Learner:
-        """For a command that only reads: the live model keeps its settings."""
+        """For the other commands: the live model keeps its settings."""
         return self._refreshed(Learner(self.config))
 
     def _refreshed(self, learner: Learner) -> Learner:
@@ -54,6 +54,10 @@ class Context:
             with progress("refitting") as tick:
                 learner.refresh(tick)
         return learner
+
+    def live_filter(self) -> Filter:
+        """By the model that the daemon uses."""
+        return Filter(Policy(self.config), self.live.current())
 
     def filter(self) -> Filter:
         """By the config's settings. With the store out of reach, the last snapshot judges."""
@@ -86,7 +90,6 @@ class Context:
 
     def seen(self, pasted: str) -> tuple[Record, Excerpt]:
         """The message with this id, from recent mail or from the quarantine."""
-        from ..mail.excerpt import take_excerpt
         from ..store.quarantine import Quarantine
 
         message_id = clean_id(pasted)
@@ -106,7 +109,7 @@ class Context:
 
     def source(self) -> str:
         """Who is teaching."""
-        if name := getattr(self.args, "source", None) or text(os.environ.get("SUDO_USER", "")):
+        if name := getattr(self.args, "source", None) or valid(os.environ.get("SUDO_USER", "")):
             return name
         try:
             return pwd.getpwuid(os.getuid()).pw_name

@@ -10,7 +10,6 @@ from typing import Any
 from msgspec import structs
 
 from ..filter import Filter, Judgement
-from ..policy import Policy
 from ..store.recent import Recent
 from .context import APPLY_SETTINGS, ONE_SIDED, Context
 from .output import counted, emit, more, note, plural, say, table, tracked
@@ -84,8 +83,8 @@ def status(args: Namespace) -> None:
     from ..store.quarantine import Quarantine
 
     context = Context(args)
-    config, state = context.config, context.live.current()
-    judge, model, now = Filter(Policy(config), state), state.model, time.time()
+    config, judge = context.config, context.live_filter()
+    state, model, now = judge.state, judge.state.model, time.time()
     limits = judge.thresholds(judge.policy.default)._asdict()
     facts: dict[str, Any] = {
         "store": context.live.db.name,

@@ -17,7 +17,6 @@ from ..evaluation import protocols
 from ..evaluation.metrics import Metrics, measure
 from ..evaluation.protocols import Result, Sample
 from ..evaluation.words import Vocabulary
-from ..filter import Filter
 from ..learner import settings_of
 from ..mail.labelled import Item
 from ..policy import HamScores, Policy, Thresholds
@@ -126,7 +125,7 @@ def report(args: Namespace) -> None:
 
     context = Context(args)
     telling = _vocabulary(context).telling(CLOUD_WORDS)
-    judge = Filter(Policy(context.config), context.live.current())
+    judge = context.live_filter()
     model, side = judge.state.model, ("ham", "spam")
     # A batch is learned in the order of its digests.
     entries = sorted(ledger.entries(context.live.db), key=lambda e: (e.time, e.digest))

@@ -10,9 +10,8 @@ from math import inf
 from msgspec import structs
 
 from ..errors import UserError
-from ..filter import Filter
 from ..mail.excerpt import take_excerpt
-from ..policy import ACTIONS, Policy, decide
+from ..policy import ACTIONS, decide
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent, Record, clean_id
 from .context import Context
@@ -39,7 +38,7 @@ def recent(args: Namespace) -> None:
 def what_if(args: Namespace) -> None:
     flags = {key: getattr(args, key) for key in ("tag_above", "quarantine_above", "reject_above")}
     context = Context(args, **flags)
-    judge = Filter(Policy(context.config), context.live.current())
+    judge = context.live_filter()
     was: Counter[str] = Counter()
     would: Counter[str] = Counter()
     changed = []
@@ -93,7 +92,7 @@ def quarantine(args: Namespace) -> int:
 def _release(context: Context, held: Quarantine, message_id: str) -> int:
     from ..daemon.release import release
 
-    judge = Filter(Policy(context.config), context.live.current())
+    judge = context.live_filter()
     excerpt = take_excerpt(held.get(message_id)[2], context.reader.subject_tag, delivered=False)
     problems = release(context.config, held, message_id, judge.thresholds(judge.policy.default).tag)
     for problem in problems:

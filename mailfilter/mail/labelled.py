@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ..config import label_name
 from ..errors import UserError
+from ..safe import valid
 from .excerpt import Excerpt, take_excerpt
 from .mailboxes import Skip, read_message, read_source
 from .textfile import read_text
@@ -22,8 +23,7 @@ class Item(Struct):
 
     @property
     def source(self) -> str:
-        """The name as valid Unicode, which a file's name need not be."""
-        return self.name if self.name.isascii() else os.fsencode(self.name).decode(errors="replace")
+        return valid(self.name)
 
 
 class Reader(NamedTuple):

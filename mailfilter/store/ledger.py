@@ -13,6 +13,7 @@ from ..bayes.model import Model
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
 from .database import Database, Row
+from .state import mark
 
 _ENTRY = "id, digest, label, source, time, prior"
 _LESSON = """SELECT id, digest, label, weight, prior, streak, effects, spam, data
@@ -149,6 +150,10 @@ class StoredLedger:
         for rows in _pages(self._db):
             self._keep([row for row in rows if row[0] not in self._lessons])
         return sorted(self._lessons.values(), key=lambda lesson: lesson.key)
+
+    def marks(self) -> list[int]:
+        rows = self._db.query("SELECT digest, label FROM lessons")
+        return [mark(digest, self._model.is_spam(label)) for digest, label in rows]
 
     def scan(self, weighty_only: bool = False) -> Iterator[list[Lesson]]:
         """The lessons page by page, without holding on to them."""

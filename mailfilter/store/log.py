@@ -20,7 +20,7 @@ from ..errors import UserError
 from . import files
 from .database import Database, connect
 from .ledger import StoredLedger
-from .state import Head, State, load_snapshot, mark, save_snapshot
+from .state import Head, State, load_snapshot, save_snapshot
 
 LOG_ENTRIES, LOG_BYTES = 5000, 32 * 2**20
 # A command that starts cold replays at most about this much on top of the snapshot.
@@ -124,13 +124,14 @@ class Log:
         state = State(head)
         model = state.model
         model.resize(head.sizes)
-        for lessons in StoredLedger(self.db, model).scan(weighty_only=not model.counts):
+        stored = StoredLedger(self.db, model)
+        for lessons in stored.scan(weighty_only=not model.counts):
             count(model, lessons)
             for lesson in lessons:
                 if model.weights and lesson.weight > 0:
                     spam = model.is_spam(lesson.label)
                     model.weights.add(lesson.weighed(spam), spam, lesson.weight)
-        state.toggle([mark(*row) for row in self.db.query("SELECT digest, spam FROM lessons")])
+        state.toggle(stored.marks())
         return state
 
 
