@@ -9,13 +9,15 @@ import pytest
 from harness import Client, stuffed, without_stamp
 from hypothesis import given
 from hypothesis import strategies as st
-from mail import HAM
+from mail import HAM, mixed
 
 from mailfilter import config as configuration
 from mailfilter.daemon.board import Board
 from mailfilter.daemon.follower import Follower
 from mailfilter.daemon.gate import Gate
 from mailfilter.daemon.recorder import Recorder
+from mailfilter.daemon.scorer import Scorer
+from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.smtp import relay, spool
 from mailfilter.smtp.server import Server
 from mailfilter.smtp.session import Session
@@ -117,6 +119,21 @@ async def test_a_message_that_cannot_be_scored_is_relayed(served, upstream, monk
     assert (await asyncio.to_thread(served[1].send, HAM)).startswith("250")
     assert b"X-Spam-Status: No, score=0.00" in upstream.messages[0]
     assert b"verdict=unscored" in upstream.messages[0]
+
+
+async def test_messages_scored_together_get_their_own_answers_and_fail_alone(site):
+    site.train()
+    config = configuration.load(site.config)
+    follower = Follower(config, True, Board().rows[0])
+    scorer, rule = Scorer(follower), follower.filter.policy.default
+    excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
+    alone = [(excerpt, follower.filter.judge(excerpt)) for excerpt in excerpts]
+    for extra in ([], [explode]):
+        reads = [*(lambda excerpt=excerpt: excerpt for excerpt in excerpts), *extra]
+        asked = (scorer.judge(read, rule, object()) for read in reads)
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        assert answers[:6] == alone
+        assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
 
 
 @pytest.mark.parametrize("broken", ["daemon.stamp.fields", "policy.Policy.rule"])
