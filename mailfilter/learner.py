@@ -103,7 +103,9 @@ class Learner:
                 entry.digest: Replaced(entry, old.weight, old.streak, old.caused)
                 for entry, old in zip(wrong, lessons.load([e.key for e in wrong]), strict=True)
             }
+            lost = state.model.lost  # a relabelled message stays, so it is not counted
             self._remove(state, lessons, wrong, trainer.forget)
+            state.model.lost = lost
             for entry in found.values():
                 if entry.label == wanted[entry.digest][0]:
                     del wanted[entry.digest]
@@ -188,8 +190,10 @@ class Learner:
             before = self.log.catch_up(self._state)
             state = before.copy()
             lessons = StoredLedger(self.db, state.model)
-            yield before, state, lessons, Trainer(state.model, lessons, tick)
+            trainer = Trainer(state.model, lessons, tick)
+            yield before, state, lessons, trainer
             if lessons.changed:
+                trainer.mend()
                 lessons.save()
                 turn.commit(state, before if turn.head.tokenizer == tokens.VERSION else None)
         self._state = state

@@ -153,6 +153,30 @@ def test_old_lessons_retire_without_starving_a_label(any_site):
     assert len(any_site.json("lessons", "--source", "old", "--limit", 0)) == 40
 
 
+def errors(site):
+    """Among messages that were never taught."""
+    fresh = mail.mixed(100, start=5000, own=8)
+    scores = [row["score"] for row in site.classify(*(raw for _, raw in fresh))]
+    return sum((s > 0) != (label == "spam") for s, (label, _) in zip(scores, fresh, strict=True))
+
+
+@pytest.mark.parametrize("how", ["forgotten", "retired by a batch", "retired one by one"])
+def test_losing_the_oldest_ham_leaves_a_model_as_good_as_a_rebuild(any_site, how):
+    any_site.learn("ham", mail.messages("ham", 70, own=8), "--source", "first")
+    any_site.learn("spam", mail.messages("spam", 50, own=8))
+    later = mail.messages("ham", 70, start=100, own=8)
+    if how != "forgotten":
+        any_site.configure(limits={"lessons": 120})
+    size = {"forgotten": 7, "retired by a batch": 70, "retired one by one": 1}[how]
+    for at in range(0, 70, size):
+        any_site.learn("ham", later[at : at + size])
+    any_site.run("forget", "--source", "first", "--yes")
+    assert any_site.lessons() == {"ham": 70, "spam": 50}
+    before = errors(any_site)
+    any_site.run("rebuild")
+    assert before <= errors(any_site) + 4
+
+
 def test_a_mistyped_label_does_not_become_a_class(site):
     assert "did you mean spam?" in site.error("learn", "spma", site.file(SPAM))
     assert "unknown label hma" in site.error(

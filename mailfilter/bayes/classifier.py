@@ -71,6 +71,7 @@ class Classifier:
             if label in (None, lesson.label):
                 lessons.remove(lesson)
                 self._trainer.forget([lesson])
+                self._trainer.mend()
                 return
         raise KeyError("this text was not learned" + (f" as {label}" if label else ""))
 

@@ -40,6 +40,7 @@ class Ledger(Protocol):
     def trail(self) -> list[tuple[str, int]]:
         """The labels and streaks of the lessons, from the last that had no streak."""
 
+    def newest(self) -> int: ...
     def everything(self) -> list[Lesson]: ...
     def add(self, lessons: Sequence[Lesson]) -> None: ...
     def remove(self, lessons: Sequence[Lesson]) -> None: ...
@@ -64,6 +65,9 @@ class MemoryLedger:
             if lesson.streak <= 0:
                 break
         return trail[::-1]
+
+    def newest(self) -> int:
+        return next(reversed(self._lessons), 0)
 
     def everything(self) -> list[Lesson]:
         return list(self._lessons.values())

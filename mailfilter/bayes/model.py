@@ -41,6 +41,7 @@ class Model:
         self.weights = Weights(settings.alpha) if settings.method == "weighted" else None
         self.counts: Counts | None = None
         self.streak = 0  # how far spam has run ahead of ham
+        self.lost: tuple[int, ...] = (0, 0)  # counts that left each side since the last refit
         self.resize({})
 
     def is_spam(self, label: str) -> bool:

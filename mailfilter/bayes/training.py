@@ -25,6 +25,9 @@ IMBALANCE = 3
 EASY_REHEARSALS, HARD_REHEARSALS = 1, 5
 # A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
 BULK = 20
+# Later lessons lean on earlier ones, and most need no weight of their own. Once older lessons
+# have taken this share of a side's counts away with them, the ledger is refitted.
+LOST_SHARE = 0.03
 # With fewer lessons of either side, the model is too weak to judge mail.
 TRAINED_FROM = 10
 # With fewer, a side may consist of little but wrong labels, and gets no special protection.
@@ -97,6 +100,15 @@ class Trainer:
         self.retire(lessons)
         self.recall_streak()
 
+    def mend(self) -> None:
+        """Refit, if too much has left since the last refit."""
+        model = self.model
+        if model.weights and max(model.lessons(False), model.lessons(True)) >= ESTABLISHED:
+            masses = (int(model.weights.table[:, side].sum()) for side in (0, 1) if any(model.lost))
+            if any(lost > LOST_SHARE * m for lost, m in zip(model.lost, masses, strict=False)):
+                model.weights.table[:] = 0
+                self._start_over(self.ledger.everything())
+
     def reinstate(self, lessons: Sequence[Lesson]) -> None:
         """Put back lessons that were forgotten together, as they were before that."""
         for lesson in lessons:
@@ -119,17 +131,25 @@ class Trainer:
 
     def retire(self, lessons: Sequence[Lesson]) -> None:
         """Take lessons out, and leave the others as they are."""
-        for lesson in lessons:
-            self._reweigh(lesson, 0)
         self.ledger.remove(lessons)
+        newest, lost = self.ledger.newest(), list(self.model.lost)
+        for lesson in lessons:
+            if lesson.key < newest:  # or this is an undo, and nothing leans on it
+                lost[self.model.is_spam(lesson.label)] += lesson.weight * len(lesson.tokens.slots)
+            self._reweigh(lesson, 0)
+        self.model.lost = tuple(lost)
         self._count(lessons, -1)
 
     def rebuild(self) -> None:
         """Fit an empty model to the whole ledger."""
         lessons = self.ledger.everything()
+        self._count(lessons, +1)
+        self._start_over(lessons)
+
+    def _start_over(self, lessons: list[Lesson]) -> None:
         for lesson in lessons:
             lesson.weight, lesson.prior, lesson.caused, lesson.priors = 0, None, {}, {}
-        self._count(lessons, +1)
+        self.model.lost = (0, 0)
         if self.model.weights:
             self.recall_streak()
             self._refit(lessons)

@@ -146,6 +146,9 @@ class StoredLedger:
         sql = f"SELECT label, streak FROM lessons WHERE id >= coalesce(({last}), 0) ORDER BY id"
         return self._db.query(sql)
 
+    def newest(self) -> int:
+        return self._db.value("SELECT max(id) FROM lessons") or 0
+
     def everything(self) -> list[Lesson]:
         for rows in _pages(self._db):
             self._keep([row for row in rows if row[0] not in self._lessons])

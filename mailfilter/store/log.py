@@ -160,6 +160,7 @@ class Turn:
             stamp=os.urandom(16),
             sizes=state.model.sizes,
             streak=state.model.streak,
+            lost=state.model.lost,
             ham_scored=db.value(f"SELECT count(*) {recent}"),
             ham_highest=tuple(prior for (prior,) in highest),
         )

@@ -31,6 +31,7 @@ class Head(Struct, frozen=True):
     settings: Settings = Settings()
     sizes: dict[str, int] = {}
     streak: int = 0
+    lost: tuple[int, ...] = (0, 0)
     next_key: int = 1
     ham_scored: int = 0  # how many recent ham lessons have a prior score
     ham_highest: tuple[float, ...] = ()
@@ -59,7 +60,7 @@ class State:
     def __init__(self, head: Head, model: Model | None = None, marks: Marks | None = None) -> None:
         self.head = head
         self.model = model or Model(head.settings)
-        self.model.streak = head.streak
+        self.model.streak, self.model.lost = head.streak, head.lost
         self.marks = np.zeros(0, np.uint64) if marks is None else marks  # sorted
 
     @property
@@ -115,7 +116,7 @@ class State:
             marks.append(np.frombuffer(difference.marks, "<u8"))
         if marks:
             self.toggle(reduce(_toggled, marks))
-        self.head, self.model.streak = head, head.streak
+        self.head, self.model.streak, self.model.lost = head, head.streak, head.lost
 
 
 def _toggled(marks: Marks, others: Marks) -> Marks:
