@@ -29,7 +29,7 @@ upstream: smtp://127.0.0.1:10026
 #workers: 1
 
 # Make the upstream treat the real client as its own: proxy (a PROXY header) or xclient.
-# Mode mx uses proxy unless this says xclient.
+# Without it, mode mx uses proxy, and mode before-queue uses xclient if the upstream offers it.
 #pass_client: null
 
 # Who may name the real client with XFORWARD. They are also free of connections_per_client.

@@ -1,5 +1,6 @@
 """Private instances of Postfix, Dovecot and PostgreSQL. They reach loopback only."""
 
+import base64
 import contextlib
 import grp
 import itertools
@@ -14,6 +15,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
 from harness import HOST, ROOT, free_port, listening, until
 
 
@@ -146,6 +154,28 @@ class Postfix(Instance):
         asking = [program("postconf"), "-c", config, "-h", "daemon_directory"]
         daemons = subprocess.check_output(asking, text=True).strip()
         self.launch([f"{daemons}/master", "-c", config], lambda: listening(port))
+
+
+class OpenDKIM(Instance):
+    """Signs for example.com what comes from 127.0.0.1, and checks the rest. It asks no DNS."""
+
+    def __init__(self):
+        opendkim = program("opendkim")
+        super().__init__()
+        key = rsa.generate_private_key(65537, 2048)
+        self.key = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+        public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        self.record = b"v=DKIM1; k=rsa; p=" + base64.b64encode(public)
+        (self.root / "key").write_bytes(self.key)
+        (self.root / "dns").write_bytes(b"s._domainkey.example.org %b\n" % self.record)
+        self.port = free_port()
+        (self.root / "conf").write_text(
+            f"Mode sv\nDomain example.com\nSelector s\nKeyFile {self.root}/key\n"
+            f"RequireSafeKeys no\nTestDNSData file:{self.root}/dns\nAlwaysAddARHeader yes\n"
+            f"Socket inet:{self.port}@{HOST}\n"
+        )
+        argv = [opendkim, "-f", "-x", self.root / "conf"]
+        self.launch(argv, lambda: listening(self.port), signal.SIGKILL)
 
 
 _DOVECOT = """

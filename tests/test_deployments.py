@@ -9,11 +9,12 @@ import shutil
 import ssl
 import subprocess
 
+import dkim
 import mail
 import pytest
 from harness import ROOT, Client, free_port, until
 from mail import HAM, SPAM, SURE_SPAM
-from programs import GROUP, Dovecot, Postfix, PublicCopy, edited, group_id, program
+from programs import GROUP, Dovecot, OpenDKIM, Postfix, PublicCopy, edited, group_id, program
 
 OUTSIDE = "127.0.0.2"
 
@@ -95,7 +96,7 @@ def test_as_a_postfix_filter(site, upstream, recipe):
         assert b"X-Spam-Flag: YES" in delivery.data and delivery.data.endswith(SPAM)
         assert b"ENVID=e1" in delivery.mail and b"NOTIFY=FAILURE" in delivery.rcpts[0]
         assert f"client={OUTSIDE}" in daemon.log
-        until(lambda: f"orig_client=unknown[{OUTSIDE}]" in postfix.log)
+        until(lambda: f"client=unknown[{OUTSIDE}]" in postfix.log)
 
         reply = client.send(SURE_SPAM)
         if recipe == "before-queue":
@@ -105,6 +106,39 @@ def test_as_a_postfix_filter(site, upstream, recipe):
             assert not any(command.startswith(b"MAIL FROM:<>") for command in upstream.commands)
         daemon.stop()
         assert client.send(HAM)[0] == ("4" if recipe == "before-queue" else "2")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes"),
+    [("before-queue", {}), ("before-queue", {"pass_client: xclient": ""}), ("after-queue", {})],
+    ids=["before-queue", "before-queue with the config of 0.1.0", "after-queue"],
+)
+def test_opendkim_signs_our_own_mail_and_checks_an_outsiders(site, upstream, recipe, changes):
+    ports, master = Ports(), f"config/{recipe}/master.cf"
+    with OpenDKIM() as milter:
+        main = f"relay_domains = example.com\nsmtpd_milters = inet:127.0.0.1:{milter.port}\n"
+        with Postfix(edited(master, ports), upstream.port, ports.front, main):
+            serve_recipe(site, recipe, ports | changes)
+
+            def through(source, raw, to="b@example.com"):
+                upstream.deliveries.clear()
+                assert Client(ports.front, source=source).send(raw, to=[to]).startswith("250")
+                return queued(upstream, 1)[0].data
+
+            ours = b"From: boss@example.com\r\nSubject: pay\r\n\r\nnow\r\n"
+            forged = through(OUTSIDE, ours)
+            assert b"DKIM-Signature" not in forged and b"dkim=none" in forged
+            sent = through("127.0.0.1", ours, to="u@outside.example")
+            assert dkim.verify(sent, dnsfunc=lambda *_, **__: milter.record)
+            signed = dkim.sign(HAM, b"s", b"example.org", milter.key) + HAM
+            assert b"dkim=pass" in through(OUTSIDE, signed)
+
+
+def test_doctor_fails_when_before_queue_cannot_name_the_client(site, upstream):
+    upstream.extensions.append("XFORWARD NAME ADDR")
+    site.configure(mode="before-queue")
+    status, out, _ = site.attempt("doctor")
+    assert status == 1 and "would sign forgeries" in out
 
 
 @pytest.fixture

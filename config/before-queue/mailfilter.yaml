@@ -2,3 +2,5 @@
 mode: before-queue
 listen: 127.0.0.1:10025
 upstream: smtp://127.0.0.1:10026
+# Mail is deferred if Postfix will not be told the real client; see master.cf.
+pass_client: xclient

@@ -86,7 +86,12 @@ def _upstream(config: Config) -> Iterator[Finding]:
     yield Finding("ok", f"{config.upstream} offers {' '.join(extensions) or 'no extensions'}")
     if "8BITMIME" not in extensions:
         yield Finding("warning", "it lacks 8BITMIME, so senders may recode mail; enable it there")
-    if config.mode in ("before-queue", "after-queue") and "XFORWARD" not in extensions:
+    risk = "it takes every client for a local one, so a DKIM milter there would sign forgeries"
+    if config.mode == "before-queue" and not (config.pass_client or "XCLIENT" in extensions):
+        yield Finding("problem", f"{risk}; use the lines of config/before-queue/master.cf")
+    if config.mode == "proxy" and config.domains and not config.pass_client:
+        yield Finding("warning", f"{risk}; set pass_client")
+    if config.mode == "after-queue" and "XFORWARD" not in extensions:
         fix = "set smtpd_authorized_xforward_hosts"
         yield Finding("warning", f"it lacks XFORWARD, so its log will not name clients; {fix}")
 

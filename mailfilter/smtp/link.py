@@ -9,6 +9,7 @@ from math import inf
 from time import monotonic
 from typing import cast
 
+from .envelope import Client
 from .replies import Reply, UpstreamError
 
 MAX_REPLY = 64 * 1024
@@ -22,6 +23,7 @@ class Link(asyncio.Protocol):
 
     def __init__(self, timeout: float, delivery_timeout: float) -> None:
         self.extensions: dict[str, str] = {}
+        self.client: Client | None = None  # once it has been passed on, no other may use the link
         self.uses = 0
         self.failure = ""
         self.deadline = inf
@@ -37,6 +39,11 @@ class Link(asyncio.Protocol):
     def quiet(self) -> bool:
         """Open, and with nothing said that was not asked for."""
         return not (self.failure or self._replies or self._buffer)
+
+    def speak_for(self, client: Client) -> None:
+        if not client.address:
+            raise UpstreamError("the client's address is unknown, so it cannot be passed on")
+        self.client = client
 
     def write(self, data: bytes) -> None:
         # A reply that came unasked would be taken for the answer to this.

@@ -62,7 +62,7 @@ class Relay:
         self._link = None
         if any(reply.code == 421 or 300 <= reply.code < 400 for reply in replies):
             link.close()
-        self._upstream.give_back(link, self._client)
+        self._upstream.give_back(link)
         return [_final(reply) for reply in replies]
 
     def park(self, now: float) -> None:

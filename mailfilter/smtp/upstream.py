@@ -23,37 +23,37 @@ class Upstream:
         self.lmtp = str(config.upstream).startswith("lmtp:")
         self.extensions: dict[str, str] | None = None  # as last seen
         self._links: set[Link] = set()
-        self._idle: list[tuple[Link, Client | None, float]] = []
+        self._idle: list[tuple[Link, float]] = []
         self._tls = tls_context(config)
 
     async def take(self, client: Client) -> Link:
-        owner = self._owner(client)
         for at in reversed(range(len(self._idle))):
-            if self._idle[at][1] == owner and (link := self._idle.pop(at)[0]).quiet:
+            if self._idle[at][0].client in (None, client) and (link := self._idle.pop(at)[0]).quiet:
                 return link
         return await self.open(client)
 
-    def give_back(self, link: Link, client: Client) -> None:
+    def give_back(self, link: Link) -> None:
         """Take back a link that is between transactions."""
         link.uses += 1
-        if link.quiet and link.uses < MAX_USES and len(self._idle) < IDLE_LINKS:
-            self._idle.append((link, self._owner(client), monotonic()))
+        spent = link.uses >= MAX_USES or (link.client and link.client.forwarded)
+        if link.quiet and not spent and len(self._idle) < IDLE_LINKS:
+            self._idle.append((link, monotonic()))
         else:
             link.close()
 
     async def probe(self, client: Client) -> None:
         """Learn the extensions, if the server is there."""
         with suppress(UpstreamError):
-            self.give_back(await self.open(client), client)
+            self.give_back(await self.open(client))
 
     def part(self, client: Client) -> None:
         """Close the links that only this client could have used."""
-        for link, owner, _ in self._idle:
-            if owner and owner == client:
+        for link, _ in self._idle:
+            if link.client == client:
                 link.close()
 
     def sweep(self, now: float) -> None:
-        for link, _, since in self._idle:
+        for link, since in self._idle:
             if now - since > IDLE_SECONDS or not link.quiet:
                 link.close()
         for link in self._links:
@@ -71,19 +71,15 @@ class Upstream:
             self.close()
 
     def close(self) -> None:
-        for link, _, _ in self._idle:
+        for link, _ in self._idle:
             link.close()
 
     def introduction(self, link: Link, client: Client) -> list[bytes]:
         """XFORWARD, for the server's log. It holds for one transaction."""
         offered = link.extensions.get("XFORWARD")
-        if not offered or self._config.pass_client or client.address in ("", "127.0.0.1", "::1"):
+        if not offered or link.client or client.address in ("", "127.0.0.1", "::1"):
             return []
         return _attributes("XFORWARD", client, offered)
-
-    def _owner(self, client: Client) -> Client | None:
-        """A link on which the client has been passed speaks for that client alone."""
-        return client if self._config.pass_client else None
 
     async def open(self, client: Client) -> Link:
         limits, (host, port) = self._config.limits, self._endpoint
@@ -108,9 +104,8 @@ class Upstream:
 
     async def _greet(self, link: Link, client: Client) -> None:
         passing = self._config.pass_client
-        if passing and not client.address:
-            raise UpstreamError("the client's address is unknown, so it cannot be passed on")
         if passing == "proxy":
+            link.speak_for(client)
             link.write(_proxy_header(client))
         if not (reply := await link.reply()).ok:
             raise UpstreamError(f"it greeted with {reply}")
@@ -121,8 +116,12 @@ class Upstream:
                 raise UpstreamError("it offers no STARTTLS; set upstream_tls: false to go without")
             await link.start_tls(self._tls, self._endpoint.host)
             await self._hello(link, client.helo if passing == "proxy" else "")
-        if passing == "xclient":
-            offered = link.extensions.get("XCLIENT", "")
+        offered = link.extensions.get("XCLIENT", "")
+        # Postfix's milters see only the port behind us, and trust a client that looks local.
+        if passing == "xclient" or (
+            not passing and offered and self._config.mode == "before-queue"
+        ):
+            link.speak_for(client)
             if "ADDR" not in offered.split():
                 raise UpstreamError("it offers no XCLIENT; see smtpd_authorized_xclient_hosts")
             for line in _attributes("XCLIENT", client, offered):
