@@ -81,7 +81,7 @@ class Filter:
             model.scores(tokens), excerpts, taught, rules, strict=True
         ):
             thresholds, reason = self.thresholds(rule), str(rule.listed)
-            if excerpt.head.endswith(GTUBE):
+            if excerpt.header.endswith(GTUBE):
                 score, reason = SURE_SPAM, "gtube"
             elif spam is not None and thresholds.verdict(score) != ("spam" if spam else "ham"):
                 # A lesson's weight is capped to protect other mail from a wrong label. The

@@ -16,8 +16,8 @@ from .bayes.training import Trainer
 from .config import Config, ModelOptions
 from .errors import UserError, suggestion
 from .mail.excerpt import Excerpt
-from .mail.textfile import read_text
 from .progress import Tick, silent
+from .sources.textfile import read_text
 from .store import ledger
 from .store.ledger import Arrival, Entry, Replaced, StoredLedger
 from .store.log import Log, read_head

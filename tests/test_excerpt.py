@@ -149,7 +149,7 @@ def test_dates_and_the_marks_of_other_filters_are_no_evidence():
 
 def test_a_forged_id_hides_no_field_on_the_wire():
     forged = b"X-Mailer: bulk\nX-Mailfilter-Id: 1\nFrom: a@b\n\nhi"
-    assert "bulk" in take_excerpt(forged, delivered=False).head
+    assert "bulk" in take_excerpt(forged, delivered=False).header
 
 
 def test_text_that_only_looks_like_a_header_is_text():
@@ -166,7 +166,7 @@ def test_gtube_is_found_wherever_it_is():
     filler = b"words " * 5000
     encoded = part(base64.encodebytes(GTUBE.encode()), b"text/html", b"base64")
     for raw in (part(filler + GTUBE.encode() + filler), encoded):
-        assert take_excerpt(raw).head.endswith(GTUBE)
+        assert take_excerpt(raw).header.endswith(GTUBE)
 
 
 def test_what_makes_two_messages_the_same():
@@ -190,7 +190,7 @@ PIECES = [
 def test_any_bytes_give_a_bounded_excerpt(pieces, repeats):
     for raw in (b"".join(pieces), b"Content-Type: text/html\n\n" + b"".join(pieces) * repeats):
         excerpt = take_excerpt(raw)
-        assert len(excerpt.text) + len(excerpt.head) < 10_000
+        assert len(excerpt.text) + len(excerpt.header) < 10_000
         assert Excerpt.unpack(excerpt.pack()) == excerpt
         assert len(next(TOKENIZER.each([excerpt])).slots) >= 2
 

@@ -12,7 +12,7 @@ from mail import HAM, SURE_SPAM
 from programs import require
 
 from mailfilter import config as configuration
-from mailfilter.smtp.upstream import tls_context
+from mailfilter.relay.upstream import tls_context
 
 PROXY_V1 = b"PROXY TCP4 192.0.2.7 192.0.2.1 4000 25\r\n"
 PROXY_V2 = b"\r\n\r\n\0\r\nQUIT\n\x21\x11" + struct.pack(

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from mail import HAM, mixed
 
 from mailfilter import config as configuration
-from mailfilter.daemon.board import Board
+from mailfilter.counters import Counters
 from mailfilter.daemon.follower import Follower
 from mailfilter.daemon.gate import Gate
 from mailfilter.daemon.recorder import Recorder
 from mailfilter.daemon.scorer import Scorer
 from mailfilter.mail.excerpt import take_excerpt
-from mailfilter.smtp import relay, spool
+from mailfilter.relay import transaction
+from mailfilter.smtp import spool
 from mailfilter.smtp.server import Server
 from mailfilter.smtp.session import Session
 
@@ -57,7 +58,7 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
 
 
 def make_server(site):
-    config, row = configuration.load(site.config), Board().rows[0]
+    config, row = configuration.load(site.config), Counters().rows[0]
     gate = Gate(config, Follower(config, True, row), Recorder(config, "test", row), row)
     return Server(config, gate, None)
 
@@ -124,7 +125,7 @@ async def test_a_message_that_cannot_be_scored_is_relayed(served, upstream, monk
 async def test_messages_scored_together_get_their_own_answers_and_fail_alone(site):
     site.train()
     config = configuration.load(site.config)
-    follower = Follower(config, True, Board().rows[0])
+    follower = Follower(config, True, Counters().rows[0])
     scorer, rule = Scorer(follower), follower.filter.policy.default
     excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
     alone = [(excerpt, follower.filter.judge(excerpt)) for excerpt in excerpts]
@@ -136,7 +137,7 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
         assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
 
 
-@pytest.mark.parametrize("broken", ["daemon.stamp.fields", "policy.Policy.rule"])
+@pytest.mark.parametrize("broken", ["daemon.header_fields.fields", "policy.Policy.rule"])
 async def test_our_own_failure_is_a_451_that_leaves_nothing_behind(served, upstream, broken):
     client = served[1]
     with pytest.MonkeyPatch.context() as patch:
@@ -152,7 +153,7 @@ async def test_a_slow_client_gives_up_its_upstream_connection(
     served, upstream, monkeypatch, still_known
 ):
     server, client = served
-    monkeypatch.setattr(relay, "PARK_AFTER", 0)
+    monkeypatch.setattr(transaction, "PARK_AFTER", 0)
     await asyncio.to_thread(client.begin, to=["b@example.com", "c@example.com"])
     server.sweep()
     while b"QUIT" not in upstream.commands:

@@ -12,9 +12,9 @@ from ..errors import StoreError, UserError
 from ..filter import Filter
 from ..learner import Learner, settings_of
 from ..mail.excerpt import Excerpt, take_excerpt
-from ..mail.labelled import Item, Reader
 from ..policy import Policy
 from ..safe import valid
+from ..sources.labelled import Item, Reader
 from ..store.recent import Recent, Record, clean_id, is_id
 from ..store.state import load_snapshot
 from .output import note, plural, progress

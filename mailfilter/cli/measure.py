@@ -18,8 +18,8 @@ from ..evaluation.metrics import Metrics, measure
 from ..evaluation.protocols import Result, Sample
 from ..evaluation.words import Vocabulary
 from ..learner import settings_of
-from ..mail.labelled import Item
 from ..policy import HamScores, Policy, Thresholds
+from ..sources.labelled import Item
 from ..store import ledger
 from .context import Context
 from .output import emit, plural, progress, say, table, tracked

@@ -113,11 +113,11 @@ def _show(args: Namespace, record: Record, raw: bytes) -> None:
         return
     excerpt = take_excerpt(raw, delivered=False)
     if args.json:
-        emit(_fields(record) | {"header": excerpt.head.strip(), "text": excerpt.text})
+        emit(_fields(record) | {"header": excerpt.header.strip(), "text": excerpt.text})
         return
     say(f"{record.id}  {clock(record.time)}  score {record.score:+.2f}")
     say(f"from <{record.sender}> to {', '.join(record.recipients)}")
-    for line in [*excerpt.head.split("\n"), "", *excerpt.text.split("\n")[1:]]:
+    for line in [*excerpt.header.split("\n"), "", *excerpt.text.split("\n")[1:]]:
         say(line)
 
 

@@ -20,7 +20,7 @@ Next:
 
 
 def serve(args: Namespace) -> int:
-    from ..daemon import journal
+    from .. import log
     from ..daemon.supervisor import Supervisor, check
 
     file = configuration.find_file(args.config)
@@ -41,7 +41,7 @@ def serve(args: Namespace) -> int:
         config = supervisor.site.config
         addresses = ", ".join(map(str, supervisor.endpoints))
         target = config.upstream or "a Maildir"
-        journal.info(f"listening on {addresses}, delivering to {target}, state in {config.state}")
+        log.info(f"listening on {addresses}, delivering to {target}, state in {config.state}")
         if not config.upstream:
             program = sys.argv[0] if Path(sys.argv[0]).name == "mailfilter" else "mailfilter"
             command = shlex.join([program, *(["--state", args.state] if args.state else [])])
@@ -49,7 +49,7 @@ def serve(args: Namespace) -> int:
             for line in _TRIAL.format(maildir=maildir, command=command, address=addresses).split(
                 "\n"
             ):
-                journal.info(line)
+                log.info(line)
 
     return supervisor.run(ready)
 

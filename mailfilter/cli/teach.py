@@ -12,8 +12,8 @@ from ..errors import UserError
 from ..filter import Filter
 from ..learner import Outcome
 from ..mail.excerpt import take_excerpt
-from ..mail.labelled import Item
 from ..policy import Policy
+from ..sources.labelled import Item
 from ..store import ledger
 from ..store.ledger import Entry
 from .context import ONE_SIDED, Context
@@ -45,7 +45,7 @@ def learn(args: Namespace) -> None:
         found += tracked(_read_imap(context, url, label, cursors), "fetching")
     items = []
     for item in found:
-        if item.excerpt.head or item.excerpt.text.strip():
+        if item.excerpt.header or item.excerpt.text.strip():
             items.append(item)
         else:
             context.skip(item.name, "empty")
@@ -136,7 +136,7 @@ def rebuild(args: Namespace) -> None:
 
 
 def _read_imap(context: Context, url: str, label: str, cursors: dict[str, str]) -> Iterator[Item]:
-    from ..mail.imap import Folder
+    from ..sources.imap import Folder
 
     args = context.args
     folder = Folder(url, args.password_file and Path(args.password_file), args.ca_file)

@@ -12,10 +12,10 @@ from ..config import Config
 from ..errors import UserError
 from ..filter import Filter
 from ..learner import Learner
+from ..mail.envelope import Client
 from ..policy import Policy, concerns
-from ..smtp.envelope import Client
-from ..smtp.replies import UpstreamError
-from ..smtp.upstream import Upstream
+from ..relay.replies import UpstreamError
+from ..relay.upstream import Upstream
 from ..store.files import state_folder
 from . import listeners
 

@@ -6,7 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from .. import log
 from ..config import Config
+from ..counters import Count, Row
 from ..errors import StoreError, UserError
 from ..filter import Filter
 from ..learner import Learner, settings_of
@@ -14,8 +16,6 @@ from ..policy import Policy
 from ..store import files
 from ..store.log import read_head
 from ..store.state import Head, State, load_snapshot
-from . import journal
-from .board import Cell
 
 POLL_SECONDS = 0.2
 PATIENCE = 1.0  # how long a message waits for a lesson that was just taught on this machine
@@ -23,7 +23,7 @@ SNAPSHOT_SECONDS = 5.0
 
 
 class Follower:
-    def __init__(self, config: Config, from_file: bool, row: "memoryview[float]") -> None:
+    def __init__(self, config: Config, from_file: bool, row: Row) -> None:
         settings = settings_of(config.model, config.spam_labels) if from_file else None
         self._learner = Learner(config, settings)
         self._log = self._learner.log
@@ -86,7 +86,7 @@ class Follower:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
             self._complain("")
         except Exception as error:
-            self._complain(str(error) if isinstance(error, UserError) else journal.describe(error))
+            self._complain(str(error) if isinstance(error, UserError) else log.describe(error))
         finally:
             self._catching_up, self._heard = None, rung
         if self._state and self._state is not self.filter.state:
@@ -97,7 +97,7 @@ class Follower:
     def _sync(self) -> None:
         if not self._refitted:  # once only: nodes with different settings must not take turns
             if reason := self._learner.outdated():
-                journal.info(f"{reason}: refitting the model from the ledger")
+                log.info(f"{reason}: refitting the model from the ledger")
                 self._learner.refresh()
             self._refitted = True
         known, row = self._state, self._row
@@ -105,19 +105,21 @@ class Follower:
             self._state = known = self._log.current()
         elif self._log.moved(known):
             latest = read_head(self._log.db)
-            row[Cell.LAG] = max(1, latest.position - known.head.position)
+            row[Count.LAG] = max(1, latest.position - known.head.position)
             if latest.position <= known.head.position:
-                journal.warning("the store was restored to another state; following it")
+                log.warning("the store was restored to another state; following it")
             if latest.settings != known.head.settings:
-                journal.warning(
-                    f"the model was refitted to other settings ({latest.settings.method})"
-                )
+                log.warning(f"the model was refitted to other settings ({latest.settings.method})")
             self._state = known = self._log.current(known)
-        row[Cell.POSITION], row[Cell.LAG], row[Cell.CHECKED] = known.head.position, 0, time.time()
+        row[Count.POSITION], row[Count.LAG], row[Count.CHECKED] = (
+            known.head.position,
+            0,
+            time.time(),
+        )
 
     def _complain(self, trouble: str) -> None:
         if trouble and not self._trouble:
-            journal.warning(f"{trouble}; filtering goes on with the model as it was")
+            log.warning(f"{trouble}; filtering goes on with the model as it was")
         elif self._trouble and not trouble:
-            journal.info("the store answers again")
+            log.info("the store answers again")
         self._trouble = trouble

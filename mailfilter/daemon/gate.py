@@ -9,21 +9,22 @@ from typing import TypeVar
 
 from msgspec import msgpack
 
+from .. import log
 from ..config import Config
+from ..counters import Count, Row
 from ..errors import UserError
 from ..filter import Judgement
+from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..mail.headers import HeaderTooLargeError, Message
 from ..policy import Rule
+from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from ..relay.transaction import Transaction
 from ..safe import field
-from ..smtp.envelope import Client, Envelope
-from ..smtp.relay import Transaction
-from ..smtp.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..smtp.spool import Spool
 from ..store.quarantine import Quarantine
 from ..store.recent import Record, new_id
-from . import journal, stamp
-from .board import Cell
+from . import header_fields
 from .follower import Follower
 from .recorder import Recorder
 from .reports import Reports
@@ -32,13 +33,11 @@ from .scorer import Scorer
 T = TypeVar("T")
 
 _UNSCORED = Judgement(0.0, "unscored", "", "delivered", 0.0, "")
-_CELLS = {cell.name.lower(): int(cell) for cell in Cell}
+_COUNTS = {count.name.lower(): int(count) for count in Count}
 
 
 class Gate:
-    def __init__(
-        self, config: Config, follower: Follower, recorder: Recorder, row: "memoryview[float]"
-    ) -> None:
+    def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
         self._config, self._recorder, self._row = config, recorder, row
         self._scorer = Scorer(follower)
         self._policy = follower.filter.policy
@@ -58,7 +57,7 @@ class Gate:
 
     def trouble(self, client: Client, error: Exception) -> None:
         if cause := self._cause(error):
-            journal.warning(f"client={client.address or 'local'} {cause}")
+            log.warning(f"client={client.address or 'local'} {cause}")
 
     async def deliver(self, envelope: Envelope, spool: Spool, relay: Transaction) -> list[Reply]:
         started = monotonic()
@@ -117,7 +116,7 @@ class Gate:
             )
             record.subject = excerpt.subject
         except Exception as error:
-            journal.error(f"{record.id} could not be scored: {journal.describe(error)}")
+            log.error(f"{record.id} could not be scored: {log.describe(error)}")
             excerpt, judgement = None, _UNSCORED
         record.score, record.verdict = judgement.score, judgement.verdict
         record.label = judgement.label
@@ -140,7 +139,7 @@ class Gate:
             relay.drop()
             await _run(self._holding, lambda: self._hold(record, envelope, message))
             return [Reply.of("250 2.0.0 Ok")]
-        fields = stamp.fields(record.id, judgement, envelope.client, self._config.hostname)
+        fields = header_fields.fields(record.id, judgement, envelope.client, self._config.hostname)
         pieces = message.stamped(fields, rule.subject_tag if action == "tagged" else None)
         return await relay.send(spool.streaming(pieces) if spool.on_disk else pieces)
 
@@ -152,21 +151,21 @@ class Gate:
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, UpstreamError):
-            self._row[Cell.UPSTREAM_ERRORS] += 1
+            self._row[Count.UPSTREAM_ERRORS] += 1
             return f"upstream {self._config.upstream}: {error.cause}"
-        return error.cause if isinstance(error, SmtpError) else journal.describe(error)
+        return error.cause if isinstance(error, SmtpError) else log.describe(error)
 
     def _account(self, record: Record, replies: list[Reply], cause: str, seconds: float) -> None:
         record.reply = code = min(replies).code  # with LMTP, the best of the recipients' replies
         if code >= 300 and record.action != "rejected":
             record.action = "deferred" if code < 500 else "refused"
         row = self._row
-        row[_CELLS[record.action]] += 1
-        row[_CELLS[record.verdict]] += record.action != "learned"
-        row[Cell.BYTES] += record.size
-        row[Cell.SECONDS] += seconds
+        row[_COUNTS[record.action]] += 1
+        row[_COUNTS[record.verdict]] += record.action != "learned"
+        row[Count.BYTES] += record.size
+        row[Count.SECONDS] += seconds
         more = len(record.recipients) - 1
-        journal.info(
+        log.info(
             f"{record.id} client={record.client or 'local'} from=<{field(record.sender)}> "
             f"to=<{field(record.recipients[0])}>{f'+{more}' if more else ''} size={record.size} "
             f"score={record.score:.2f} verdict={record.verdict} ms={seconds * 1000:.1f} "

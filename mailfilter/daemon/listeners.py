@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..config import Config, Endpoint
+from ..config import Config
+from ..config.network import Endpoint
 from ..errors import UserError
 
 if TYPE_CHECKING:

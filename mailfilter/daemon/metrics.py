@@ -8,45 +8,53 @@ from contextlib import closing, suppress
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from .board import Board, Cell
+from ..counters import Count, Counters
 
-_VERDICTS = (Cell.HAM, Cell.UNSURE, Cell.SPAM, Cell.UNTRAINED, Cell.UNSCORED)
-_OUTCOMES = [Cell(cell) for cell in range(Cell.DELIVERED, Cell.LEARNED + 1)]
+_VERDICTS = (Count.HAM, Count.UNSURE, Count.SPAM, Count.UNTRAINED, Count.UNSCORED)
+_OUTCOMES = [Count(count) for count in range(Count.DELIVERED, Count.LEARNED + 1)]
 _COUNTERS = {
-    Cell.BYTES: ("message_bytes", "Size of the messages received"),
-    Cell.SECONDS: ("message_seconds", "Time from a message's last byte to our answer"),
-    Cell.UPSTREAM_ERRORS: ("upstream_errors", "Failures to reach or hear the upstream"),
-    Cell.RECENT_DROPPED: ("recent_dropped", "Messages that could not be kept as recent mail"),
-    Cell.RESTARTS: ("worker_restarts", "Workers that died and were replaced"),
+    Count.BYTES: ("message_bytes", "Size of the messages received"),
+    Count.SECONDS: ("message_seconds", "Time from a message's last byte to our answer"),
+    Count.UPSTREAM_ERRORS: ("upstream_errors", "Failures to reach or hear the upstream"),
+    Count.RECENT_DROPPED: ("recent_dropped", "Messages that could not be kept as recent mail"),
+    Count.RESTARTS: ("worker_restarts", "Workers that died and were replaced"),
 }
 
 
 class Metrics:
-    def __init__(self, board: Board, lessons: Callable[[], dict[str, int]]) -> None:
-        self._board, self._lessons = board, lessons
+    def __init__(self, counters: Counters, lessons: Callable[[], dict[str, int]]) -> None:
+        self._counters, self._lessons = counters, lessons
         self._registry = CollectorRegistry()
         self._registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        board = self._board
-        for name, label, cells in (
+        counters = self._counters
+        for name, label, counts in (
             ("verdicts", "verdict", _VERDICTS),
             ("messages", "outcome", _OUTCOMES),
         ):
             family = CounterMetricFamily(
                 f"mailfilter_{name}", f"Messages by {label}", labels=[label]
             )
-            for cell in cells:
-                family.add_metric([cell.name.lower()], board.total(cell))
+            for count in counts:
+                family.add_metric([count.name.lower()], counters.total(count))
             yield family
-        for cell, (name, meaning) in _COUNTERS.items():
-            yield CounterMetricFamily(f"mailfilter_{name}", meaning, board.total(cell))
-        silence = time.time() - min(board.live(Cell.CHECKED), default=0)
+        for count, (name, meaning) in _COUNTERS.items():
+            yield CounterMetricFamily(f"mailfilter_{name}", meaning, counters.total(count))
+        silence = time.time() - min(counters.live(Count.CHECKED), default=0)
         for name, meaning, value in (
-            ("workers", "Running workers", len(board.live(Cell.HEARTBEAT))),
-            ("sessions", "Open inbound connections", board.total(Cell.SESSIONS)),
-            ("ledger_position", "Of the model in use", min(board.live(Cell.POSITION), default=0)),
-            ("ledger_lag", "Changes seen but not yet in use", max(board.live(Cell.LAG), default=0)),
+            ("workers", "Running workers", len(counters.live(Count.HEARTBEAT))),
+            ("sessions", "Open inbound connections", counters.total(Count.SESSIONS)),
+            (
+                "ledger_position",
+                "Of the model in use",
+                min(counters.live(Count.POSITION), default=0),
+            ),
+            (
+                "ledger_lag",
+                "Changes seen but not yet in use",
+                max(counters.live(Count.LAG), default=0),
+            ),
             ("ledger_lag_seconds", "Time since the model was known to be current", silence),
         ):
             yield GaugeMetricFamily(f"mailfilter_{name}", meaning, value)

@@ -5,12 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from .. import log
 from ..config import Config
+from ..counters import Count, Row
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
 from ..store.recent import FLUSH_SECONDS, Recent, Record
-from . import journal
-from .board import Cell
 
 MAX_WAITING = 5000
 BATCH = 250  # messages to a row; one look-up reads a whole row
@@ -18,7 +18,7 @@ HOUSEKEEPING_SECONDS = 10
 
 
 class Recorder:
-    def __init__(self, config: Config, node: str, row: "memoryview[float]") -> None:
+    def __init__(self, config: Config, node: str, row: Row) -> None:
         self._recent = Recent(config)
         self._on = config.limits.recent_days > 0
         self._node, self._row = node, row
@@ -31,7 +31,7 @@ class Recorder:
 
     def add(self, record: Record, excerpt: Excerpt) -> None:
         if len(self._waiting) >= MAX_WAITING:
-            self._row[Cell.RECENT_DROPPED] += 1
+            self._row[Count.RECENT_DROPPED] += 1
         elif self._on:
             self._waiting.append((record, excerpt))
 
@@ -43,16 +43,16 @@ class Recorder:
     async def flush(self) -> None:
         batch, self._waiting = self._waiting, []
         due = time.time() > self._tidied + HOUSEKEEPING_SECONDS
-        if not (batch or due or self._row[Cell.POSITION] != self._reported):
+        if not (batch or due or self._row[Count.POSITION] != self._reported):
             return
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch, due)
             self._failing = False
         except UserError as error:
             if not self._failing:
-                journal.warning(f"{error}; mail flows, but may be missing from recent mail")
+                log.warning(f"{error}; mail flows, but may be missing from recent mail")
             self._failing = True
-            self._row[Cell.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)
+            self._row[Count.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)
             self._waiting = (batch + self._waiting)[-MAX_WAITING:]
             await asyncio.sleep(1)
 
@@ -63,7 +63,7 @@ class Recorder:
                 await asyncio.wrap_future(self._thread.submit(self._recent.sign_off, self._node))
 
     def _write(self, batch: list[tuple[Record, Excerpt]], due: bool) -> None:
-        position = int(self._row[Cell.POSITION])
+        position = int(self._row[Count.POSITION])
         if due or position != self._reported:
             self._recent.report_position(self._node, position)
             self._reported = position

@@ -9,14 +9,14 @@ from msgspec import msgpack
 from ..config import Config
 from ..errors import UserError
 from ..filter import Judgement
+from ..mail.envelope import Envelope
 from ..mail.headers import Message
-from ..smtp.envelope import Envelope
-from ..smtp.relay import Relay
-from ..smtp.replies import Reply, SmtpError
-from ..smtp.upstream import Upstream
+from ..relay.replies import Reply, SmtpError
+from ..relay.transaction import Relay
+from ..relay.upstream import Upstream
 from ..store import files
 from ..store.quarantine import Quarantine
-from . import stamp
+from . import header_fields
 
 
 def release(config: Config, quarantine: Quarantine, message_id: str, required: float) -> list[str]:
@@ -34,7 +34,7 @@ def _release(config: Config, quarantine: Quarantine, message_id: str, required: 
     record, packed, raw = quarantine.get(message_id)
     envelope = msgpack.decode(packed, type=Envelope)
     judgement = Judgement(record.score, "ham", "ham", "delivered", required, "released")
-    fields = stamp.fields(record.id, judgement, envelope.client, config.hostname)
+    fields = header_fields.fields(record.id, judgement, envelope.client, config.hostname)
     try:
         replies = asyncio.run(_send(config, envelope, list(Message(raw).stamped(fields))))
     except SmtpError as error:

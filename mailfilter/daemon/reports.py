@@ -3,12 +3,13 @@
 import time
 
 from ..config import Config
+from ..config.network import within
 from ..errors import UserError
 from ..learner import Learner
+from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import take_excerpt
 from ..mail.mime import Raw, attached_messages
-from ..smtp.envelope import Client, Envelope, within
-from ..smtp.replies import Reply, SmtpError
+from ..relay.replies import Reply, SmtpError
 
 
 class Reports:

@@ -14,11 +14,13 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
-from ..config import Config, Endpoint, endpoint
+from .. import log
+from ..config import Config
+from ..config.network import Endpoint, endpoint
+from ..counters import ROWS, Count, Counters
 from ..errors import UserError
 from ..store.files import state_folder
-from . import journal, listeners, systemd
-from .board import ROWS, Board, Cell
+from . import listeners, systemd
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -47,7 +49,7 @@ def check(config: Config, endpoints: list[Endpoint]) -> "SSLContext | None":
         for name in ("", "tmp", "new", "cur"):
             Path(config.state, "Maildir", name).mkdir(0o700, exist_ok=True)
     if config.reject_above is not None and not config.may_refuse:
-        journal.warning(f"in mode {config.mode} spam is never refused: it would bounce")
+        log.warning(f"in mode {config.mode} spam is never refused: it would bounce")
     return tls
 
 
@@ -63,8 +65,8 @@ class Supervisor:
         metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
         node = f"{config.hostname}/{self.endpoints[0]}"
         self.site = Site(config, from_file, tls, sockets, metrics, node)
-        self._board = Board()
-        self._workers: dict[int, tuple[int, Site]] = {}  # by process id: board row and site
+        self._counters = Counters()
+        self._workers: dict[int, tuple[int, Site]] = {}  # by process id: counters row and site
         self._next: Site | None = self.site  # whose workers are starting
         self._stopping = False
         self._respawn_at = 0.0
@@ -113,7 +115,7 @@ class Supervisor:
         self._staff(site)
 
     def _keep_old(self, cause: str) -> None:
-        journal.error(f"{cause}; the old config stays in use")
+        log.error(f"{cause}; the old config stays in use")
         systemd.notify("READY=1")
 
     def _switch(self, site: Site, ready: Callable[[], None]) -> None:
@@ -121,7 +123,7 @@ class Supervisor:
         if site is self.site:
             ready()
         else:
-            journal.info("reloaded")
+            log.info("reloaded")
         self.site, self._next = site, None
         systemd.notify("READY=1")
 
@@ -137,8 +139,8 @@ class Supervisor:
         """False if the first workers could not start."""
         while self._workers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             row, site = self._workers.pop(ended[0])
-            started = bool(self._board.rows[row][Cell.HEARTBEAT])
-            self._board.clear(row)
+            started = bool(self._counters.rows[row][Count.HEARTBEAT])
+            self._counters.clear(row)
             if site is self._next:
                 if site is self.site:
                     return False
@@ -147,23 +149,23 @@ class Supervisor:
                 self._keep_old("a worker could not start")
             elif site is self.site and not self._stopping:
                 code = os.waitstatus_to_exitcode(ended[1])
-                journal.error(f"worker {ended[0]} ended with status {code}; starting another")
-                self._board.rows[row][Cell.RESTARTS] += 1
+                log.error(f"worker {ended[0]} ended with status {code}; starting another")
+                self._counters.rows[row][Count.RESTARTS] += 1
                 self._respawn_at = monotonic() + (0 if started else 5)
         return True
 
     def _watch(self) -> None:
         for pid, (row, _) in self._workers.items():
-            if 0 < self._board.rows[row][Cell.HEARTBEAT] < monotonic() - STUCK_AFTER:
+            if 0 < self._counters.rows[row][Count.HEARTBEAT] < monotonic() - STUCK_AFTER:
                 os.kill(pid, signal.SIGKILL)
         if monotonic() >= self._respawn_at:
             self._staff(self.site)
-        if any(self._board.live(Cell.HEARTBEAT)):
+        if any(self._counters.live(Count.HEARTBEAT)):
             systemd.notify("WATCHDOG=1")
 
     def _beats(self, site: Site) -> list[float]:
         rows = [row for row, own in self._workers.values() if own is site]
-        return [self._board.rows[row][Cell.HEARTBEAT] for row in rows]
+        return [self._counters.rows[row][Count.HEARTBEAT] for row in rows]
 
     def _signal(self, number: int, chosen: Callable[[Site], bool]) -> None:
         for pid, (_, site) in self._workers.items():
@@ -193,9 +195,9 @@ class Supervisor:
                 os.close(descriptor)
             from .worker import Worker
 
-            Worker(site, self._board, row).run(self._lifeline[0])
+            Worker(site, self._counters, row).run(self._lifeline[0])
             status = 0
         except BaseException as error:
-            journal.error(str(error) if isinstance(error, UserError) else journal.describe(error))
+            log.error(str(error) if isinstance(error, UserError) else log.describe(error))
         finally:
             os._exit(status)

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
+from .. import log
+from ..counters import Count, Counters
 from ..smtp.server import Server
-from . import journal
-from .board import Board, Cell
 from .follower import Follower
 from .gate import Gate
 from .recorder import Recorder
@@ -27,8 +27,8 @@ SWEEP_SECONDS = 0.25
 
 
 class Worker:
-    def __init__(self, site: "Site", board: Board, row: int) -> None:
-        self._site, self._board, self._row = site, board, board.rows[row]
+    def __init__(self, site: "Site", counters: Counters, row: int) -> None:
+        self._site, self._counters, self._row = site, counters, counters.rows[row]
         self._follower = Follower(site.config, site.from_file, self._row)
         self._recorder = Recorder(site.config, site.node, self._row)
         gate = Gate(site.config, self._follower, self._recorder, self._row)
@@ -77,8 +77,8 @@ class Worker:
         self._follower.save()
 
     def _sweep(self) -> None:
-        self._row[Cell.HEARTBEAT] = monotonic()
-        self._row[Cell.SESSIONS] = len(self._server.sessions)
+        self._row[Count.HEARTBEAT] = monotonic()
+        self._row[Count.SESSIONS] = len(self._server.sessions)
         self._server.sweep()
 
     def _leave(self, grace: float) -> None:
@@ -92,12 +92,12 @@ class Worker:
     async def _serve_metrics(self, sock: socket.socket) -> None:
         from .metrics import Metrics
 
-        metrics = Metrics(self._board, lambda: self._follower.filter.state.model.sizes)
+        metrics = Metrics(self._counters, lambda: self._follower.filter.state.model.sizes)
         self._metrics = await asyncio.start_server(metrics.answer, sock=sock)
 
 
 def _unexpected(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
     problem = context.get("exception")
     if not isinstance(problem, ssl.SSLError | ConnectionError):  # those are the client's affair
-        detail = journal.describe(problem) if isinstance(problem, BaseException) else ""
-        journal.error(f"{context['message']} {detail}")
+        detail = log.describe(problem) if isinstance(problem, BaseException) else ""
+        log.error(f"{context['message']} {detail}")

@@ -14,8 +14,8 @@ from ..bayes.settings import Settings
 from ..bayes.tokens import Tokenizer, Tokens, TokenSet
 from ..bayes.training import Trainer
 from ..errors import UserError
-from ..mail.labelled import Item
 from ..progress import Tick, silent
+from ..sources.labelled import Item
 from ..store.ledger import seed
 
 

@@ -1,1 +1,1 @@
-"""Mail as bytes: reading mailboxes, taking excerpts and splicing headers."""
+"""One message: its MIME parts, HTML, excerpt, identity and header edits."""

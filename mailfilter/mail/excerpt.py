@@ -15,7 +15,7 @@ from .mime import Part, Raw, Walk, decode_words, find, read_part
 # In characters. The end of a long text is read too: that is where footers and links are, and
 # where spam ends up when it is padded in front.
 FRONT, BACK, LINKS = 2000, 600, 300
-HEAD, FIELD = 1000, 200
+HEADER, FIELD = 1000, 200
 MAX_SOURCE = 400_000  # bytes of HTML or text that are decoded to find those characters
 MAX_ATTACHMENTS = 12  # that are named
 
@@ -48,7 +48,7 @@ _ARMOUR = re.compile(
 
 class Excerpt(NamedTuple):
     text: str  # the subject on the first line, then the visible text and its links
-    head: str  # header fields and attachments, one to a line
+    header: str  # header fields and attachments, one to a line
 
     @property
     def subject(self) -> str:
@@ -56,11 +56,11 @@ class Excerpt(NamedTuple):
 
     @property
     def sender(self) -> str:
-        return self.head.split("\n", 2)[1][5:] if self.head.startswith("\nfrom:") else ""
+        return self.header.split("\n", 2)[1][5:] if self.header.startswith("\nfrom:") else ""
 
     def digest(self) -> bytes:
         """What makes two copies the same message, however they were routed, wrapped or quoted."""
-        fields, text = _IDENTITY.match(self.head), self.text
+        fields, text = _IDENTITY.match(self.header), self.text
         assert fields
         if fields[1] and len(text) > 600:  # with a Message-ID, a sample of the text is enough
             front, back = (x.encode().translate(None, _WRAPPING) for x in (text[:400], text[-200:]))
@@ -70,12 +70,12 @@ class Excerpt(NamedTuple):
         return sha256(b"%b\0%b" % (fields[0].encode(), words)).digest()[:16]
 
     def pack(self) -> bytes:
-        return f"{self.text}\0{self.head}".encode()
+        return f"{self.text}\0{self.header}".encode()
 
     @classmethod
     def unpack(cls, data: bytes) -> "Excerpt":
-        text, _, head = data.decode().rpartition("\0")
-        return cls(text, head)
+        text, _, header = data.decode().rpartition("\0")
+        return cls(text, header)
 
     @classmethod
     def of_text(cls, text: str) -> "Excerpt":
@@ -85,7 +85,7 @@ class Excerpt(NamedTuple):
 def take_excerpt(raw: Raw, subject_tag: str = "", delivered: bool = True) -> Excerpt:
     """Read a message, or plain text. On the wire, `delivered` is False: no field is ours yet."""
     top = read_part(raw, 0, len(raw))
-    fields, lower = top.fields, top.head.lower()
+    fields, lower = top.fields, top.header.lower()
     if not fields and not _MAIL_FIELD.search(lower):
         top, lower = Part(b"", {}, raw, 0, len(raw), b"text/plain"), b""
     ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
@@ -100,8 +100,8 @@ def take_excerpt(raw: Raw, subject_tag: str = "", delivered: bool = True) -> Exc
         body += "\n" + links[:LINKS].decode(errors="replace")
 
     lines = [b"\n%b:%b" % (name, fields[name][:FIELD]) for name in _FIRST if name in fields]
-    head = b"%b%b\n%b" % (decode_words(b"".join(lines)), attachments, others[:HEAD])
-    header = head.decode(errors="replace").rstrip()
+    block = b"%b%b\n%b" % (decode_words(b"".join(lines)), attachments, others[:HEADER])
+    header = block.decode(errors="replace").rstrip()
     if title:
         header += f"\nsubject:{title}"
     # In the raw bytes wherever the budgets fall, and in the text however it was encoded.

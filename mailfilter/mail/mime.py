@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 
 Raw = bytes | mmap
 
-MAX_HEAD = 256 * 1024
+MAX_HEADER = 256 * 1024
 MAX_PARTS = 200
 MAX_DEPTH = 20
 # Searches run in windows so that a thread that reads a large message lets the others run.
@@ -23,7 +23,7 @@ WINDOW = 256 * 1024
 # Each level of nesting scans its parts again; this many bytes in all is ample for real mail.
 MAX_SCAN = 256 * 1024 * 1024
 
-_HEAD_END = re.compile(rb"\n\r?\n")
+_HEADER_END = re.compile(rb"\n\r?\n")
 _FIELD_START = re.compile(rb"[ \t]|[!-9;-~]{1,90}+[ \t]{0,9}+:")
 _NOT_A_FIELD = re.compile(rb"\n(?!%b)" % _FIELD_START.pattern)
 _FOLD = re.compile(rb"\n[ \t]++")
@@ -47,7 +47,7 @@ _SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-
 class Part(Struct):
     """A header block and where its body lies."""
 
-    head: bytes  # unfolded, each field after a bare LF
+    header: bytes  # unfolded, each field after a bare LF
     fields: dict[bytes, bytes]  # the first of each that a reader or the decoding needs
     raw: Raw
     start: int
@@ -130,21 +130,21 @@ def find(raw: Raw, needle: bytes, start: int, end: int) -> int:
 
 def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") -> Part:
     """Split off the header. As in Postfix, the first line that is no field starts the body."""
-    limit = min(end, start + MAX_HEAD)
+    limit = min(end, start + MAX_HEADER)
     if not _FIELD_START.match(raw, start, limit):
         blank = 2 if raw[start : start + 2] == b"\r\n" else raw[start : start + 1] == b"\n"
         return Part(b"", {}, raw, min(end, start + blank), end, default)
     stop = _NOT_A_FIELD.search(raw, start, limit)
     cut = stop.start() if stop else limit
-    head = _FOLD.sub(b" ", b"\n" + raw[start:cut].replace(b"\r", b""))
+    header = _FOLD.sub(b" ", b"\n" + raw[start:cut].replace(b"\r", b""))
     if cut >= limit - 100 and limit < end:  # an oversized header: pass over the rest of it
-        stop = _HEAD_END.search(raw, cut, min(end, cut + 8 * MAX_HEAD))
+        stop = _HEADER_END.search(raw, cut, min(end, cut + 8 * MAX_HEADER))
         cut = stop.start() if stop else cut
-    gap = _HEAD_END.match(raw, cut, end)
-    fields = {name.lower(): value for name, value in reversed(_FIELD.findall(head))}
+    gap = _HEADER_END.match(raw, cut, end)
+    fields = {name.lower(): value for name, value in reversed(_FIELD.findall(header))}
     kind = _TYPE.match(fields.get(b"content-type", b""))
     body = gap.end() if gap else min(cut + 1, end)
-    return Part(head, fields, raw, body, end, kind[0].lower() if kind else default)
+    return Part(header, fields, raw, body, end, kind[0].lower() if kind else default)
 
 
 class Walk:
@@ -210,7 +210,7 @@ def attached_messages(raw: Raw) -> Iterator[bytes]:
 def _inner(part: Part) -> Part:
     """The message inside a message/rfc822 part."""
     if part.encoding.startswith((b"base64", b"quoted-printable")):
-        data = part.content(MAX_HEAD)
+        data = part.content(MAX_HEADER)
         return read_part(data, 0, len(data))
     return read_part(part.raw, part.start, part.end)
 

@@ -1,1 +1,1 @@
-"""SMTP and LMTP in lockstep with an upstream. Nothing here knows what spam is."""
+"""The SMTP and LMTP server."""

@@ -9,13 +9,15 @@ from time import monotonic
 from typing import Protocol
 
 from ..config import Config
-from .envelope import Client, Domains, Envelope, within
-from .maildir import MaildirDelivery
-from .relay import Relay, Transaction
-from .replies import Reply
+from ..config.network import within
+from ..mail.envelope import Client, Envelope
+from ..relay.maildir import MaildirDelivery
+from ..relay.replies import Reply
+from ..relay.transaction import Relay, Transaction
+from ..relay.upstream import Upstream
+from .commands import Domains
 from .session import Session
 from .spool import Spool
-from .upstream import Upstream
 
 BACKLOG = 4096
 _HEADROOM = 1024  # bytes that our header fields may add to a message

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from aiosmtpd.proxy_protocol import ProxyData
 from msgspec import structs
 
-from .envelope import Client, Envelope, host_name, plain_ip, read_path
+from ..config.network import plain_ip
+from ..mail.envelope import Client, Envelope
+from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from ..relay.transaction import Transaction
+from .commands import host_name, read_path, read_xforward
 from .inbound import Inbound
-from .relay import Transaction
-from .replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from .spool import Spool
 
 if TYPE_CHECKING:
@@ -117,7 +119,7 @@ class Session(Inbound):
             raise SmtpError("550 5.7.0 XFORWARD is for trusted peers only")
         if self._envelope:
             raise SmtpError("503 5.5.1 A transaction is in progress")
-        self._forwarded = (self._forwarded or self.client).forward(argument or "")
+        self._forwarded = read_xforward(self._forwarded or self.client, argument or "")
         self._answer(Reply(250, _OK))
 
     async def smtp_MAIL(self, argument: str | None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from .replies import SmtpError
+from ..relay.replies import SmtpError
 
 IN_MEMORY = 256 * 1024
 

@@ -7,7 +7,7 @@ from time import monotonic
 
 from ..config import Config
 from ..errors import UserError
-from .envelope import Client
+from ..mail.envelope import Client
 from .link import Link
 from .replies import UpstreamError
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from ..errors import UserError
-from .mime import Raw, to_utf8
+from ..mail.mime import Raw, to_utf8
 
 MAX_UNPACKED = 512 * 2**20  # of a gzipped file
 _MAPPED_FROM = 2**20

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from ..safe import printable
+from .safe import printable
 
 _PRIORITIES = "JOURNAL_STREAM" in os.environ
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from .errors import UserError
+from ..errors import UserError
 
 
 class _Loader(yaml.SafeLoader):

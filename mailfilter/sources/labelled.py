@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from ..config import label_name
 from ..errors import UserError
+from ..mail.excerpt import Excerpt, take_excerpt
 from ..safe import valid
-from .excerpt import Excerpt, take_excerpt
 from .mailboxes import Skip, read_message, read_source
 from .textfile import read_text
 

@@ -2,11 +2,13 @@
 
 import mmap
 from enum import IntEnum
+from typing import TypeAlias
 
 ROWS = 256
+Row: TypeAlias = "memoryview[float]"
 
 
-class Cell(IntEnum):
+class Count(IntEnum):
     # What is true of a worker now; cleared when it ends.
     HEARTBEAT = 0
     SESSIONS = 1
@@ -33,18 +35,18 @@ class Cell(IntEnum):
     RESTARTS = 21
 
 
-class Board:
+class Counters:
     def __init__(self) -> None:
-        width = len(Cell)
+        width = len(Count)
         cells = memoryview(mmap.mmap(-1, ROWS * width * 8)).cast("d")
         self.rows = [cells[row * width : (row + 1) * width] for row in range(ROWS)]
 
     def clear(self, row: int) -> None:
-        for cell in range(Cell.HAM):
-            self.rows[row][cell] = 0
+        for count in range(Count.HAM):
+            self.rows[row][count] = 0
 
-    def total(self, cell: Cell) -> float:
-        return sum(row[cell] for row in self.rows)
+    def total(self, count: Count) -> float:
+        return sum(row[count] for row in self.rows)
 
-    def live(self, cell: Cell) -> list[float]:
-        return [row[cell] for row in self.rows if row[Cell.HEARTBEAT]]
+    def live(self, count: Count) -> list[float]:
+        return [row[count] for row in self.rows if row[Count.HEARTBEAT]]

@@ -9,7 +9,7 @@ from math import inf
 from time import monotonic
 from typing import cast
 
-from .envelope import Client
+from ..mail.envelope import Client
 from .replies import Reply, UpstreamError
 
 MAX_REPLY = 64 * 1024

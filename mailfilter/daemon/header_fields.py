@@ -7,8 +7,8 @@ from functools import lru_cache
 from msgspec.structs import astuple
 
 from ..filter import Judgement
+from ..mail.envelope import Client
 from ..safe import field
-from ..smtp.envelope import Client
 
 
 def fields(message_id: str, judgement: Judgement, client: Client, hostname: str) -> bytes:

@@ -1,19 +1,15 @@
-"""Typed settings. config/mailfilter.yaml documents each key."""
+"""Every key of the config, with its type, its default and its checks."""
 
 import os
 import re
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
-from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal
 from unicodedata import normalize
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from .errors import UserError, suggestion
-
-SYSTEM_CONFIG = Path("/etc/mailfilter/mailfilter.yaml")
-SYSTEM_STATE = Path("/var/lib/mailfilter")
+from ..errors import suggestion
+from .network import Endpoint, endpoint, networks
 
 # Where errors cost least, with a false positive counted as ten missed spams.
 DEFAULT_TAG = 0.25
@@ -22,38 +18,8 @@ Positive = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Threshold = float | str  # a score, or a budget such as "1 in 200"
 
-_ENDPOINT = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})")
 _BUDGET = re.compile(r"\s*1\s*(?:in|/)\s*([1-9][\d,_]{0,12})\s*", re.I)
 _LABEL = re.compile(r"\w[\w.+-]{0,39}")
-_PATHS = ("state", "tls_certificate", "tls_key", "upstream_ca_file")
-
-
-class Endpoint(NamedTuple):
-    host: str  # a path, when port is None
-    port: int | None
-
-    def __str__(self) -> str:
-        if self.port is None:
-            return f"unix:{self.host}"
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-    @property
-    def local(self) -> bool:
-        if self.port is None or self.host == "localhost":
-            return True
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return False
-
-
-def endpoint(text: str, key: str) -> Endpoint:
-    if text.startswith(("unix:/", "/")):
-        return Endpoint(text.removeprefix("unix:"), None)
-    match = _ENDPOINT.fullmatch(text)
-    if not match or int(match[3]) > 65535:
-        raise ValueError(f"{key}: {text!r} is not HOST:PORT, [IPv6]:PORT or unix:/PATH")
-    return Endpoint(match[1] or match[2], int(match[3]))
 
 
 def budget(threshold: str, key: str = "a threshold") -> int:
@@ -72,13 +38,6 @@ def label_name(text: str) -> str:
             f"{text[:60]!r} cannot be a label: use up to 40 letters, digits or - _ . +"
         )
     return name
-
-
-def networks(texts: list[str], key: str = "") -> list[IPv4Network | IPv6Network]:
-    try:
-        return [ip_network(text, strict=False) for text in texts]
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}; write it like 192.0.2.0/24") from None
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -236,75 +195,3 @@ def _check_rule(rule: "Override | Config") -> None:
             raise ValueError(f"{key}: give a score between -1000 and 1000")
     if rule.subject_tag and not re.fullmatch(r"[!-~]([ -~]{0,38}[!-~])?", rule.subject_tag):
         raise ValueError("subject_tag: use up to 40 printable ASCII characters, like '[SPAM]'")
-
-
-def find_file(named: str | None) -> Path | None:
-    """An empty name means no file, not even the system's."""
-    path = os.environ.get("MAILFILTER_CONFIG") if named is None else named
-    if path is not None:
-        return Path(path) if path else None
-    return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
-
-
-def load(file: Path | None, **flags: object) -> Config:
-    """The file, then the environment, then the flags that are not None."""
-    data = _read(file) if file else {}
-    for key in ("state", "store"):
-        if value := os.environ.get(f"MAILFILTER_{key.upper()}"):
-            data[key] = value
-    data |= {key: value for key, value in flags.items() if value is not None}
-    rules = data.get("recipients")
-    for section in [data, *(rules.values() if isinstance(rules, dict) else ())]:
-        for key in ("quarantine_above", "reject_above", "subject_tag"):
-            if isinstance(section, dict) and section.get(key) is False:  # how YAML reads `off`
-                section[key] = None
-    where = f"{file}: " if file else ""
-    try:
-        config = msgspec.convert(data, Config)
-    except msgspec.ValidationError as error:
-        raise UserError(where + _explain(str(error))) from None
-    if not config.state:
-        home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-        config.state = str(SYSTEM_STATE if SYSTEM_STATE.exists() else Path(home, "mailfilter"))
-    return config
-
-
-def _read(file: Path) -> dict[str, Any]:
-    from .yamlfile import read_mapping  # only a config file needs PyYAML's import time
-
-    data = read_mapping(file)
-    for key in ("model", "feedback", "limits", "recipients"):
-        if data.get(key, {}) is None:  # a section whose keys are all commented out
-            del data[key]
-    model = data.get("model")
-    for section, keys in ((data, _PATHS), (model, ["stop_words"])):
-        for key in keys:
-            if isinstance(section, dict) and section.get(key) and isinstance(section[key], str):
-                section[key] = str(file.absolute().parent / os.path.expanduser(section[key]))
-    return data
-
-
-def _explain(problem: str) -> str:
-    """Turn msgspec's report into the key, what is wrong, and what would be right."""
-    problem, _, place = problem.partition(" - at `$")
-    path = [part for part in re.split(r"[.\[\]`]+", place) if part]
-    sections = {
-        "model": ModelOptions,
-        "feedback": Feedback,
-        "limits": Limits,
-        "recipients": Override,
-    }
-    section = sections.get(path[0] if path else "", Config)
-    prefix = ".".join(path) + ": " if path else ""
-    if unknown := re.search(r"unknown field `(.*)`", problem, re.S):
-        return f"{prefix}unknown key {unknown[1]}; " + suggestion(
-            unknown[1], list(section.__struct_fields__)
-        )
-    if choice := re.match(r"Invalid enum value (.*)", problem):
-        choices = re.findall(r"'([\w-]+)'", str(section.__annotations__[path[-1]]))
-        return f"{prefix}{choice[1]} is not allowed; choose from {', '.join(choices)}."
-    plain = {"str": "text", "int": "whole number", "float": "number", "bool": "true or false"}
-    plain |= {"array": "list", "object": "mapping", "null": "nothing"}
-    if problem.startswith("Expected"):
-        problem = re.sub(r"\w+", lambda word: plain.get(word[0], word[0].lower()), problem)
-    return prefix + problem.replace("`", "").replace(" | ", " or ")

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from time import monotonic
 from typing import Protocol
 
-from .envelope import Client
+from ..mail.envelope import Client
 from .link import Link
 from .replies import Reply, UpstreamError
 from .upstream import Upstream
 
-# A client that takes longer than this gives up its upstream connection, and its envelope is said
-# again when the message is complete. So slow clients cannot use up the mail server's processes.
+# A client that takes longer than this gives up its upstream connection; MAIL and RCPT are
+# replayed when the message is complete. So slow clients cannot use up the mail server's processes.
 PARK_AFTER = 10.0
 
 _SIZE = re.compile(rb" +SIZE=\d+(?=[^>]*$| AUTH=)", re.I)

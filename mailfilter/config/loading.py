@@ -1,0 +1,88 @@
+"""Read the config from a file, the environment and flags."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..errors import UserError, suggestion
+from .schema import Config, Feedback, Limits, ModelOptions, Override
+
+SYSTEM_CONFIG = Path("/etc/mailfilter/mailfilter.yaml")
+SYSTEM_STATE = Path("/var/lib/mailfilter")
+
+_PATHS = ("state", "tls_certificate", "tls_key", "upstream_ca_file")
+
+
+def find_file(named: str | None) -> Path | None:
+    """An empty name means no file, not even the system's."""
+    path = os.environ.get("MAILFILTER_CONFIG") if named is None else named
+    if path is not None:
+        return Path(path) if path else None
+    return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
+
+
+def load(file: Path | None, **flags: object) -> Config:
+    """The file, then the environment, then the flags that are not None."""
+    data = _read(file) if file else {}
+    for key in ("state", "store"):
+        if value := os.environ.get(f"MAILFILTER_{key.upper()}"):
+            data[key] = value
+    data |= {key: value for key, value in flags.items() if value is not None}
+    rules = data.get("recipients")
+    for section in [data, *(rules.values() if isinstance(rules, dict) else ())]:
+        for key in ("quarantine_above", "reject_above", "subject_tag"):
+            if isinstance(section, dict) and section.get(key) is False:  # how YAML reads `off`
+                section[key] = None
+    where = f"{file}: " if file else ""
+    try:
+        config = msgspec.convert(data, Config)
+    except msgspec.ValidationError as error:
+        raise UserError(where + _explain(str(error))) from None
+    if not config.state:
+        home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+        config.state = str(SYSTEM_STATE if SYSTEM_STATE.exists() else Path(home, "mailfilter"))
+    return config
+
+
+def _read(file: Path) -> dict[str, Any]:
+    from .yamlfile import read_mapping  # only a config file needs PyYAML's import time
+
+    data = read_mapping(file)
+    for key in ("model", "feedback", "limits", "recipients"):
+        if data.get(key, {}) is None:  # a section whose keys are all commented out
+            del data[key]
+    model = data.get("model")
+    for section, keys in ((data, _PATHS), (model, ["stop_words"])):
+        for key in keys:
+            if isinstance(section, dict) and section.get(key) and isinstance(section[key], str):
+                section[key] = str(file.absolute().parent / os.path.expanduser(section[key]))
+    return data
+
+
+def _explain(problem: str) -> str:
+    """Turn msgspec's report into the key, what is wrong, and what would be right."""
+    problem, _, place = problem.partition(" - at `$")
+    path = [part for part in re.split(r"[.\[\]`]+", place) if part]
+    sections = {
+        "model": ModelOptions,
+        "feedback": Feedback,
+        "limits": Limits,
+        "recipients": Override,
+    }
+    section = sections.get(path[0] if path else "", Config)
+    prefix = ".".join(path) + ": " if path else ""
+    if unknown := re.search(r"unknown field `(.*)`", problem, re.S):
+        return f"{prefix}unknown key {unknown[1]}; " + suggestion(
+            unknown[1], list(section.__struct_fields__)
+        )
+    if choice := re.match(r"Invalid enum value (.*)", problem):
+        choices = re.findall(r"'([\w-]+)'", str(section.__annotations__[path[-1]]))
+        return f"{prefix}{choice[1]} is not allowed; choose from {', '.join(choices)}."
+    plain = {"str": "text", "int": "whole number", "float": "number", "bool": "true or false"}
+    plain |= {"array": "list", "object": "mapping", "null": "nothing"}
+    if problem.startswith("Expected"):
+        problem = re.sub(r"\w+", lambda word: plain.get(word[0], word[0].lower()), problem)
+    return prefix + problem.replace("`", "").replace(" | ", " or ")

@@ -1,0 +1,61 @@
+"""Socket addresses and networks, as the config writes them."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
+
+_ENDPOINT = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})")
+
+
+class Endpoint(NamedTuple):
+    host: str  # a path, when port is None
+    port: int | None
+
+    def __str__(self) -> str:
+        if self.port is None:
+            return f"unix:{self.host}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def local(self) -> bool:
+        if self.port is None or self.host == "localhost":
+            return True
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+
+def endpoint(text: str, key: str) -> Endpoint:
+    if text.startswith(("unix:/", "/")):
+        return Endpoint(text.removeprefix("unix:"), None)
+    match = _ENDPOINT.fullmatch(text)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{key}: {text!r} is not HOST:PORT, [IPv6]:PORT or unix:/PATH")
+    return Endpoint(match[1] or match[2], int(match[3]))
+
+
+def networks(texts: list[str], key: str = "") -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(text, strict=False) for text in texts]
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}; write it like 192.0.2.0/24") from None
+
+
+@lru_cache(maxsize=4096)
+def plain_ip(text: str) -> str:
+    address = ip_address(text.partition("%")[0])
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def within(texts: list[str]) -> Callable[[str], bool]:
+    """A quick test of whether an address is in one of these networks."""
+    ranges = networks(texts)
+
+    @lru_cache(maxsize=4096)
+    def test(address: str) -> bool:
+        return bool(address) and any(ip_address(address) in network for network in ranges)
+
+    return test

@@ -1,0 +1,21 @@
+"""Who sends a message to whom."""
+
+from msgspec import Struct
+
+
+class Client(Struct, frozen=True):
+    address: str = ""  # empty when unknown, as on a Unix socket
+    port: int = 0
+    server: tuple[str, int] = ("", 0)  # what it connected to
+    helo: str = ""
+    name: str = ""
+    protocol: str = "SMTP"
+    forwarded: bool = False  # told by a trusted peer, through XFORWARD
+
+
+class Envelope(Struct):
+    client: Client
+    sender: str
+    mail: bytes  # the command, as written
+    recipients: list[str] = []
+    rcpts: list[bytes] = []

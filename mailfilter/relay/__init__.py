@@ -1,0 +1,1 @@
+"""The SMTP and LMTP client that hands mail to the upstream. It knows nothing of spam."""

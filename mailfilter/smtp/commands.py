@@ -1,0 +1,100 @@
+"""The arguments of SMTP commands. They are relayed as written; we only read a copy."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from unicodedata import normalize
+
+from msgspec import structs
+
+from ..config.network import plain_ip
+from ..mail.envelope import Client
+from ..relay.replies import SmtpError
+
+# RFC 5321 §4.1.2, with the liberties that real senders take: a space, or no angle brackets.
+_PATH = re.compile(
+    r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*"|[^<>"])*)>|([^ <>]+))"""
+    r"""((?: ++(?:AUTH=<[^<>]*+>|[^ <>]++))*)""",
+    re.I,
+)
+_CONTROL = re.compile(r"[\0-\x1f\x7f]")
+_XTEXT = re.compile(r"\+([0-9A-F]{2})")
+_NOT_IN_NAME = re.compile(r"[^\w.:\[\]-]", re.A)
+_UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]")
+
+
+def read_xforward(known: Client, argument: str) -> Client:
+    """The client with the attributes of an XFORWARD command."""
+    client = known if known.forwarded else Client(server=known.server, forwarded=True)
+    for attribute in argument.split() or [""]:
+        name, equals, value = attribute.partition("=")
+        value = _XTEXT.sub(lambda match: chr(int(match[1], 16)), value)
+        value = "" if value.upper() in _UNKNOWN else value
+        try:
+            match name.upper() if equals else "":
+                case "ADDR":
+                    address = re.sub("(?i)^ipv6:", "", value)
+                    client = structs.replace(client, address=value and plain_ip(address))
+                case "PORT":
+                    client = structs.replace(client, port=int(value or 0) & 0xFFFF)
+                case "NAME" | "HELO":
+                    client = structs.replace(client, **{name.lower(): host_name(value)})
+                case "PROTO":
+                    client = structs.replace(client, protocol=host_name(value) or "SMTP")
+                case "IDENT" | "SOURCE":
+                    pass
+                case _:
+                    raise ValueError
+        except ValueError:
+            raise SmtpError("501 5.5.4 Bad XFORWARD attribute") from None
+    return client
+
+
+def read_path(keyword: str, argument: str | None) -> tuple[str, str]:
+    """The address and the parameters of MAIL FROM or RCPT TO."""
+    match = _PATH.fullmatch(argument) if argument and not _CONTROL.search(argument) else None
+    if not match or match[1].upper() != keyword:
+        raise SmtpError(f"501 5.5.4 Syntax: {keyword}:<address>")
+    address = match[2] or match[3] or ""
+    if not address.isascii():
+        address = address.encode(errors="surrogateescape").decode(errors="replace")
+    return address, match[4]
+
+
+def host_name(text: str) -> str:
+    """A name that a client claims, safe in a header or a command."""
+    return _NOT_IN_NAME.sub("_", text[:255])
+
+
+# Not the standard library's "idna", whose old rules turn faß.example into fass.example.
+def _as_ascii(label: str) -> str:
+    return label if label.isascii() else "xn--" + label.encode("punycode").decode()
+
+
+def _as_unicode(label: str) -> str:
+    with suppress(UnicodeError):
+        return label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+    return label
+
+
+class Domains:
+    """The recipients that an exposed listener takes.
+
+    Behind a proxy every client looks local to the mail server, which would then relay for it.
+    """
+
+    def __init__(self, domains: Iterable[str]) -> None:
+        self._names: set[str] = set()
+        for domain in domains:
+            labels = normalize("NFC", domain.lower()).split(".")
+            self._names |= {".".join(map(spell, labels)) for spell in (_as_ascii, _as_unicode)}
+        self._parents = tuple(name for name in self._names if name.startswith("."))
+
+    def check(self, recipient: str) -> None:
+        if not self._names or recipient.lower() == "postmaster":  # RFC 5321 §4.5.1
+            return
+        local, _, domain = recipient.lower().rpartition("@")
+        ours = domain in self._names or domain.endswith(self._parents)
+        # Postfix routes u%outside@ours, outside!u@ours and "u@outside"@ours outside.
+        if not (local and ours) or re.search(r"[%!@]", local) or re.search(r"[^\w.-]", domain):
+            raise SmtpError("554 5.7.1 Relay access denied")

@@ -1,0 +1,1 @@
+"""Where labelled mail comes from: files, mailboxes, IMAP, indexes and tables."""
