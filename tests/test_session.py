@@ -20,7 +20,8 @@ from mailfilter.daemon.scorer import Scorer
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
 from mailfilter.smtp import spool
-from mailfilter.smtp.server import Server
+from mailfilter.smtp.proxy import Proxy
+from mailfilter.smtp.server import listen
 from mailfilter.smtp.session import Session
 
 NASTY = st.lists(
@@ -60,18 +61,18 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
 def make_server(site):
     config, row = configuration.load(site.config), Counters().rows[0]
     gate = Gate(config, Follower(config, True, row), Recorder(config, "test", row), row)
-    return Server(config, gate, None)
+    return Proxy(config, gate, None)
 
 
 @pytest.fixture
 async def served(site):
     """The server, and a way to make blocking calls on a client of it."""
     server, listener = make_server(site), socket.create_server(("127.0.0.1", 0))
-    await server.listen([listener])
+    accepting = await listen(server, listener)
     client = await asyncio.to_thread(Client, listener.getsockname()[1])
     yield server, client
     client.close()
-    server.stop_listening()
+    accepting.close()
     server.upstream.close()
     await asyncio.sleep(0.01)
 

@@ -19,7 +19,7 @@ from mailfilter import config as configuration
 from mailfilter.bayes import tokens
 from mailfilter.learner import Learner
 from mailfilter.store import database, log
-from mailfilter.store.database import connect
+from mailfilter.store.connect import connect
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

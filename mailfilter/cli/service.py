@@ -38,7 +38,7 @@ def serve(args: Namespace) -> int:
     supervisor = Supervisor(load, from_file=bool(file))
 
     def ready() -> None:
-        config = supervisor.site.config
+        config = supervisor.setup.config
         addresses = ", ".join(map(str, supervisor.endpoints))
         target = config.upstream or "a Maildir"
         log.info(f"listening on {addresses}, delivering to {target}, state in {config.state}")

@@ -7,12 +7,11 @@ import os
 import resource
 import select
 import signal
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from .. import log
 from ..config import Config
@@ -21,23 +20,13 @@ from ..counters import ROWS, Count, Counters
 from ..errors import UserError
 from ..store.files import state_folder
 from . import listeners, systemd
+from .setup import Setup
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
 STUCK_AFTER = 60  # seconds without a heartbeat
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
-
-
-class Site(NamedTuple):
-    """What a worker serves."""
-
-    config: Config
-    from_file: bool
-    tls: "SSLContext | None"
-    sockets: list[socket.socket]
-    metrics: socket.socket | None
-    node: str
 
 
 def check(config: Config, endpoints: list[Endpoint]) -> "SSLContext | None":
@@ -64,10 +53,10 @@ class Supervisor:
         self.endpoints = [listeners.endpoint_of(sock) for sock in sockets]
         metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
         node = f"{config.hostname}/{self.endpoints[0]}"
-        self.site = Site(config, from_file, tls, sockets, metrics, node)
+        self.setup = Setup(config, from_file, tls, sockets, metrics, node)
         self._counters = Counters()
-        self._workers: dict[int, tuple[int, Site]] = {}  # by process id: counters row and site
-        self._next: Site | None = self.site  # whose workers are starting
+        self._workers: dict[int, tuple[int, Setup]] = {}  # by process id: counters row and setup
+        self._next: Setup | None = self.setup  # whose workers are starting
         self._stopping = False
         self._respawn_at = 0.0
 
@@ -81,7 +70,7 @@ class Supervisor:
         signal.set_wakeup_fd(self._wakeup[1])
         for number in _SIGNALS:
             signal.signal(number, lambda *_: None)
-        self._staff(self.site)
+        self._staff(self.setup)
         status = 0
         while self._workers or not self._stopping:
             waking = select.select(self._wakeup[:1], [], [], 0.01 if self._next else 0.25)[0]
@@ -102,35 +91,35 @@ class Supervisor:
     def _reload(self) -> None:
         systemd.notify("RELOADING=1")
         try:
-            config, old = self._load(), self.site.config
+            config, old = self._load(), self.setup.config
             for key in ("listen", "metrics", "state"):
                 if getattr(config, key) != getattr(old, key):
                     raise UserError(f"{key}: changing this needs a restart")
-            site = self.site._replace(config=config, tls=check(config, self._endpoints))
+            setup = self.setup._replace(config=config, tls=check(config, self._endpoints))
         except UserError as error:
             self._keep_old(str(error))
             return
-        self._signal(signal.SIGTERM, lambda other: other is self._next and other is not self.site)
-        self._next = site
-        self._staff(site)
+        self._signal(signal.SIGTERM, lambda other: other is self._next and other is not self.setup)
+        self._next = setup
+        self._staff(setup)
 
     def _keep_old(self, cause: str) -> None:
         log.error(f"{cause}; the old config stays in use")
         systemd.notify("READY=1")
 
-    def _switch(self, site: Site, ready: Callable[[], None]) -> None:
-        self._signal(signal.SIGUSR1, lambda other: other is not site)
-        if site is self.site:
+    def _switch(self, setup: Setup, ready: Callable[[], None]) -> None:
+        self._signal(signal.SIGUSR1, lambda other: other is not setup)
+        if setup is self.setup:
             ready()
         else:
             log.info("reloaded")
-        self.site, self._next = site, None
+        self.setup, self._next = setup, None
         systemd.notify("READY=1")
 
     def _stop(self) -> None:
         if not self._stopping:
             systemd.notify("STOPPING=1")
-            for sock in self.site.sockets:
+            for sock in self.setup.sockets:
                 sock.close()
         self._stopping, self._next = True, None
         self._signal(signal.SIGTERM, lambda _: True)
@@ -138,16 +127,16 @@ class Supervisor:
     def _reap(self) -> bool:
         """False if the first workers could not start."""
         while self._workers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            row, site = self._workers.pop(ended[0])
+            row, setup = self._workers.pop(ended[0])
             started = bool(self._counters.rows[row][Count.HEARTBEAT])
             self._counters.clear(row)
-            if site is self._next:
-                if site is self.site:
+            if setup is self._next:
+                if setup is self.setup:
                     return False
                 self._signal(signal.SIGTERM, lambda other: other is self._next)
                 self._next = None
                 self._keep_old("a worker could not start")
-            elif site is self.site and not self._stopping:
+            elif setup is self.setup and not self._stopping:
                 code = os.waitstatus_to_exitcode(ended[1])
                 log.error(f"worker {ended[0]} ended with status {code}; starting another")
                 self._counters.rows[row][Count.RESTARTS] += 1
@@ -159,31 +148,31 @@ class Supervisor:
             if 0 < self._counters.rows[row][Count.HEARTBEAT] < monotonic() - STUCK_AFTER:
                 os.kill(pid, signal.SIGKILL)
         if monotonic() >= self._respawn_at:
-            self._staff(self.site)
+            self._staff(self.setup)
         if any(self._counters.live(Count.HEARTBEAT)):
             systemd.notify("WATCHDOG=1")
 
-    def _beats(self, site: Site) -> list[float]:
-        rows = [row for row, own in self._workers.values() if own is site]
+    def _beats(self, setup: Setup) -> list[float]:
+        rows = [row for row, own in self._workers.values() if own is setup]
         return [self._counters.rows[row][Count.HEARTBEAT] for row in rows]
 
-    def _signal(self, number: int, chosen: Callable[[Site], bool]) -> None:
-        for pid, (_, site) in self._workers.items():
-            if chosen(site):
+    def _signal(self, number: int, chosen: Callable[[Setup], bool]) -> None:
+        for pid, (_, setup) in self._workers.items():
+            if chosen(setup):
                 os.kill(pid, number)
 
-    def _staff(self, site: Site) -> None:
-        missing = (site.config.workers or os.cpu_count() or 1) - len(self._beats(site))
+    def _staff(self, setup: Setup) -> None:
+        missing = (setup.config.workers or os.cpu_count() or 1) - len(self._beats(setup))
         free = sorted(set(range(ROWS)) - {row for row, _ in self._workers.values()})
         for row in free[: max(0, missing)]:
             # A signal must not reach the child while it still has our handlers.
             signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
             if not (pid := os.fork()):
-                self._work(site, row)
+                self._work(setup, row)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-            self._workers[pid] = row, site
+            self._workers[pid] = row, setup
 
-    def _work(self, site: Site, row: int) -> NoReturn:
+    def _work(self, setup: Setup, row: int) -> NoReturn:
         status = 1
         try:
             signal.set_wakeup_fd(-1)
@@ -195,7 +184,7 @@ class Supervisor:
                 os.close(descriptor)
             from .worker import Worker
 
-            Worker(site, self._counters, row).run(self._lifeline[0])
+            Worker(setup, self._counters, row).run(self._lifeline[0])
             status = 0
         except BaseException as error:
             log.error(str(error) if isinstance(error, UserError) else log.describe(error))

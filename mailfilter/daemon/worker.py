@@ -9,30 +9,29 @@ import ssl
 import sys
 from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING
 
 import uvloop
 
 from .. import log
 from ..counters import Count, Counters
-from ..smtp.server import Server
+from ..smtp.proxy import Proxy
+from ..smtp.server import listen
 from .follower import Follower
 from .gate import Gate
 from .recorder import Recorder
-
-if TYPE_CHECKING:
-    from .supervisor import Site
+from .setup import Setup
 
 SWEEP_SECONDS = 0.25
 
 
 class Worker:
-    def __init__(self, site: "Site", counters: Counters, row: int) -> None:
-        self._site, self._counters, self._row = site, counters, counters.rows[row]
-        self._follower = Follower(site.config, site.from_file, self._row)
-        self._recorder = Recorder(site.config, site.node, self._row)
-        gate = Gate(site.config, self._follower, self._recorder, self._row)
-        self._server = Server(site.config, gate, site.tls)
+    def __init__(self, setup: Setup, counters: Counters, row: int) -> None:
+        self._setup, self._counters, self._row = setup, counters, counters.rows[row]
+        self._follower = Follower(setup.config, setup.from_file, self._row)
+        self._recorder = Recorder(setup.config, setup.node, self._row)
+        gate = Gate(setup.config, self._follower, self._recorder, self._row)
+        self._listeners: list[asyncio.Server] = []
+        self._proxy = Proxy(setup.config, gate, setup.tls)
         self._metrics: asyncio.Server | None = None
         self._leaving = asyncio.Event()
         self._dismiss_at, self._stopping = float("inf"), False
@@ -46,15 +45,15 @@ class Worker:
 
     async def _serve(self, lifeline: int) -> None:
         loop = asyncio.get_running_loop()
-        limits = self._site.config.limits
+        limits = self._setup.config.limits
         loop.set_exception_handler(_unexpected)
         loop.add_signal_handler(signal.SIGTERM, self._leave, 0)
         # After a reload our sessions go on in peace, for as long as one message may take.
         loop.add_signal_handler(signal.SIGUSR1, self._leave, limits.data_timeout)
         loop.add_reader(lifeline, os._exit, 1)  # the supervisor was killed: free the port
-        await self._server.listen(self._site.sockets)
-        if self._site.metrics:
-            await self._serve_metrics(self._site.metrics)
+        self._listeners = [await listen(self._proxy, sock) for sock in self._setup.sockets]
+        if self._setup.metrics:
+            await self._serve_metrics(self._setup.metrics)
         tasks = [asyncio.create_task(job.run()) for job in (self._follower, self._recorder)]
 
         while not self._leaving.is_set():
@@ -62,29 +61,30 @@ class Worker:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._leaving.wait(), SWEEP_SECONDS)
         await asyncio.sleep(0.02)  # connections accepted just now become sessions
-        while self._server.sessions:
+        while self._proxy.connections:
             if (late := monotonic() - self._dismiss_at) >= 0:
-                self._server.dismiss(in_transaction_too=late > limits.drain_timeout)
+                self._proxy.connections.dismiss(in_transaction_too=late > limits.drain_timeout)
             self._sweep()
             await asyncio.sleep(0.05)
 
         for task in tasks:
             task.cancel()
-        if self._server.upstream:
-            self._server.upstream.close()
+        if self._proxy.upstream:
+            self._proxy.upstream.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._recorder.close(self._stopping), 5)
         self._follower.save()
 
     def _sweep(self) -> None:
         self._row[Count.HEARTBEAT] = monotonic()
-        self._row[Count.SESSIONS] = len(self._server.sessions)
-        self._server.sweep()
+        self._row[Count.SESSIONS] = len(self._proxy.connections)
+        self._proxy.sweep()
 
     def _leave(self, grace: float) -> None:
         self._dismiss_at = min(self._dismiss_at, monotonic() + grace)
         self._stopping |= not grace
-        self._server.stop_listening()
+        for listener in self._listeners:
+            listener.close()
         if self._metrics:
             self._metrics.close()
         self._leaving.set()

@@ -4,7 +4,6 @@ import asyncio
 import re
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from aiosmtpd.proxy_protocol import ProxyData
 from msgspec import structs
@@ -15,10 +14,8 @@ from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..relay.transaction import Transaction
 from .commands import host_name, read_path, read_xforward
 from .inbound import Inbound
+from .proxy import Proxy
 from .spool import Spool
-
-if TYPE_CHECKING:
-    from .server import Server
 
 MAX_WASTED = 100  # commands between two messages, beyond two per recipient
 PROXY_TIMEOUT = 10
@@ -31,13 +28,13 @@ _COMMANDS = "HELO EHLO LHLO STARTTLS XFORWARD MAIL RCPT DATA RSET NOOP VRFY HELP
 class Session(Inbound):
     hooks = ("handle_PROXY", *(f"smtp_{command}" for command in _COMMANDS.split()))
 
-    def __init__(self, server: "Server") -> None:
-        config = server.config
-        banner = "LMTP mailfilter" if server.lmtp else "ESMTP mailfilter"
+    def __init__(self, proxy: Proxy) -> None:
+        config = proxy.config
+        banner = "LMTP mailfilter" if proxy.lmtp else "ESMTP mailfilter"
         super().__init__(config.hostname, banner, config.limits.idle_timeout)
-        self.server = server
+        self.proxy = proxy
         self.client = Client()
-        self.progressed = monotonic()  # when it connected, or last completed a message
+        self.progressed = monotonic()
         self.relay: Transaction | None = None
         self._envelope: Envelope | None = None
         self._forwarded: Client | None = None
@@ -48,8 +45,11 @@ class Session(Inbound):
 
     @property
     def waiting(self) -> bool:
-        """For the client, and not for the upstream or for ourselves."""
         return self.deadline < inf
+
+    @property
+    def connected(self) -> bool:
+        return self.transport is not None
 
     def opened(self, transport: asyncio.BaseTransport) -> None:
         peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
@@ -58,15 +58,17 @@ class Session(Inbound):
                 self.hang_up()
                 return
             self.client = Client(plain_ip(peer[0]), peer[1], (own[0], own[1]))
-        if self.server.is_balancer(self.client.address):
+        if self.proxy.is_balancer(self.client.address):
             self.expect_proxy_header(PROXY_TIMEOUT)
-            self.server.admit(self, counted=False)
+            self.proxy.connections.admit(self, None)
         else:
-            self.server.admit(self)
+            self._admit()
 
     def closed(self) -> None:
         self._reset()
-        self.server.release(self)
+        self.proxy.connections.release(self)
+        if self.proxy.upstream:
+            self.proxy.upstream.part(self.client)
 
     def failed(self, error: Exception) -> None:
         reply = self._reply_to(error)
@@ -77,13 +79,13 @@ class Session(Inbound):
             self._failure = reply
         self._answer(reply)
 
-    async def handle_PROXY(self, _: object, __: object, ___: object, proxy: ProxyData) -> bool:
-        if proxy.src_port is not None:
-            server = str(proxy.dst_addr), proxy.dst_port or 0
-            self.client = Client(plain_ip(str(proxy.src_addr)), proxy.src_port, server)
+    async def handle_PROXY(self, _: object, __: object, ___: object, header: ProxyData) -> bool:
+        if header.src_port is not None:
+            server = str(header.dst_addr), header.dst_port or 0
+            self.client = Client(plain_ip(str(header.src_addr)), header.src_port, server)
         else:  # a health check, or a client that the balancer cannot name: never a trusted one
             self.client = Client(forwarded=True)
-        self.server.admit(self)
+        self._admit()
         return True
 
     async def smtp_HELO(self, name: str | None) -> None:
@@ -93,11 +95,11 @@ class Session(Inbound):
     async def smtp_EHLO(self, name: str | None, command: str = "EHLO") -> None:
         self._hello(command, name)
         self.deadline = inf
-        self._offered = await self.server.offers(self.client)
+        self._offered = await self.proxy.offers(self.client)
         lines = [self.hostname, *self._offered]
-        if self.server.tls and not self._secure:
+        if self.proxy.tls and not self._secure:
             lines.append("STARTTLS")
-        if self.server.trusts(self.client):
+        if self.proxy.trusts(self.client):
             lines.append("XFORWARD NAME ADDR PORT PROTO HELO")
         last = lines.pop()
         self.say(("".join([f"250-{line}\r\n" for line in lines]) + f"250 {last}\r\n").encode())
@@ -106,16 +108,16 @@ class Session(Inbound):
         await self.smtp_EHLO(name, "LHLO")
 
     async def smtp_STARTTLS(self, argument: str | None) -> None:
-        if not self.server.tls or self._secure or argument:
+        if not self.proxy.tls or self._secure or argument:
             raise SmtpError("502 5.5.1 STARTTLS is not available")
         self._reset()
         self.say(b"220 2.0.0 Ready to start TLS\r\n")
         self._secure = True
         self.client = structs.replace(self.client, helo="")  # RFC 3207 §4.2
-        await self.start_tls(self.server.tls)
+        await self.start_tls(self.proxy.tls)
 
     async def smtp_XFORWARD(self, argument: str | None) -> None:
-        if not self.server.trusts(self.client):
+        if not self.proxy.trusts(self.client):
             raise SmtpError("550 5.7.0 XFORWARD is for trusted peers only")
         if self._envelope:
             raise SmtpError("503 5.5.1 A transaction is in progress")
@@ -124,17 +126,17 @@ class Session(Inbound):
 
     async def smtp_MAIL(self, argument: str | None) -> None:
         if not self.client.helo:
-            raise SmtpError(f"503 5.5.1 Send {'LHLO' if self.server.lmtp else 'EHLO'} first")
+            raise SmtpError(f"503 5.5.1 Send {'LHLO' if self.proxy.lmtp else 'EHLO'} first")
         if self._envelope:
             raise SmtpError("503 5.5.1 A transaction is in progress")
         self._failure = None
         sender, parameters = read_path("FROM", argument)
         size = _SIZE.search(parameters)
-        if size and int(size[1]) > self.server.config.limits.message_size:
+        if size and int(size[1]) > self.proxy.config.limits.message_size:
             raise SmtpError("552 5.3.4 Message too large")
         client = self._forwarded or self.client
         line = f"MAIL {argument}".encode(errors="surrogateescape")
-        relay = self.server.begin(client)
+        relay = self.proxy.begin(client)
         self.deadline = inf
         try:
             reply = await relay.mail(line)
@@ -149,17 +151,17 @@ class Session(Inbound):
         self._answer(reply)
 
     async def smtp_RCPT(self, argument: str | None) -> None:
-        envelope, server = self._envelope, self.server
+        envelope, proxy = self._envelope, self.proxy
         if not envelope or not self.relay:
             self._answer(self._failure or Reply.of("503 5.5.1 Send MAIL first"))
             return
         recipient, parameters = read_path("TO", argument)
-        server.domains.check(recipient)
-        if len(envelope.recipients) >= server.max_recipients:
+        proxy.domains.check(recipient)
+        if len(envelope.recipients) >= proxy.max_recipients:
             raise SmtpError("452 4.5.3 Too many recipients")  # RFC 5321 §4.5.3.1.10
         line = f"RCPT {argument}".encode(errors="surrogateescape")
         reply = Reply(250, _OK)
-        if server.handler.relays(envelope, recipient):
+        if proxy.handler.relays(envelope, recipient):
             self.deadline = inf
             reply = await self.relay.rcpt(line)
             if parameters:
@@ -170,25 +172,25 @@ class Session(Inbound):
         self._answer(reply)
 
     async def smtp_DATA(self, argument: str | None) -> None:
-        envelope, relay, server = self._envelope, self.relay, self.server
+        envelope, relay, proxy = self._envelope, self.relay, self.proxy
         if not envelope or not relay or not envelope.recipients:
             self._answer(self._failure or Reply.of("503 5.5.1 No valid recipients"))
             return
         self.say(b"354 End data with <CR><LF>.<CR><LF>\r\n")
-        limits = server.config.limits
-        spool = Spool(limits.message_size, server.config.state)
+        limits = proxy.config.limits
+        spool = Spool(limits.message_size, proxy.config.state)
         try:
             if not await self.read_data(spool.feed, limits.data_timeout):
                 return
             self.deadline = inf
-            replies = await server.handler.deliver(envelope, spool, relay)
+            replies = await proxy.handler.deliver(envelope, spool, relay)
         except Exception as error:
             replies = [self._reply_to(error)]
         finally:
             if spool.on_disk:  # freeing a large file takes milliseconds
                 self.loop.run_in_executor(None, spool.close)
             self._reset()
-        if server.lmtp and len(replies) == 1:  # RFC 2033 §4.2
+        if proxy.lmtp and len(replies) == 1:  # RFC 2033 §4.2
             replies *= len(envelope.recipients)
         self.replies_left, self.progressed = self._patience, monotonic()
         self.say(b"".join([reply.lines for reply in replies]))
@@ -211,11 +213,12 @@ class Session(Inbound):
     async def smtp_QUIT(self, argument: str | None) -> None:
         self.hang_up(b"221 2.0.0 Bye\r\n")
 
+    def _admit(self) -> None:
+        self.proxy.connections.admit(self, self.proxy.counts_against(self.client))
+
     def _hello(self, command: str, name: str | None) -> None:
-        if (command == "LHLO") != self.server.lmtp:  # RFC 2033 §4.1
-            raise SmtpError(
-                f"500 5.5.1 This is {'an LMTP' if self.server.lmtp else 'an SMTP'} port"
-            )
+        if (command == "LHLO") != self.proxy.lmtp:  # RFC 2033 §4.1
+            raise SmtpError(f"500 5.5.1 This is {'an LMTP' if self.proxy.lmtp else 'an SMTP'} port")
         if not name:
             raise SmtpError(f"501 5.5.4 Syntax: {command} hostname")
         self._reset()
@@ -225,7 +228,7 @@ class Session(Inbound):
 
     def _check_offers(self, reply: Reply) -> None:
         """A refusal must not bounce a message for using what we offered."""
-        if reply.code >= 500 and self.server.withdrew(self._offered):
+        if reply.code >= 500 and self.proxy.withdrew(self._offered):
             raise UpstreamError("it has stopped offering an extension that we offered")
 
     def _answer(self, reply: Reply, now: bool = False) -> None:
@@ -234,7 +237,7 @@ class Session(Inbound):
             self.hang_up()
 
     def _reply_to(self, error: Exception) -> Reply:
-        self.server.handler.trouble(self._forwarded or self.client, error)
+        self.proxy.handler.trouble(self._forwarded or self.client, error)
         return error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)
 
     def _reset(self) -> None:

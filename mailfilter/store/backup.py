@@ -9,7 +9,8 @@ from msgspec import structs
 from ..config import Config
 from ..errors import UserError
 from . import files, schema
-from .database import Database, SQLite, connect
+from .connect import connect
+from .database import Database, SQLite
 from .log import Log, read_head, write_head
 
 _TRANSIENT = ("log", "nodes")

@@ -7,8 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..config import Config
-from ..errors import StoreError, UserError, missing_extra
+from ..errors import StoreError, UserError
 from . import files, schema
 
 LOCK_TIMEOUT = 30  # seconds; longer than the import of 100,000 messages holds the lock
@@ -196,14 +195,3 @@ def _use_wal(connection: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.02)
     connection.execute("PRAGMA journal_mode = WAL")
-
-
-def connect(config: Config, part: str) -> Database:
-    folder = files.state_folder(config.state)
-    if not config.store:
-        return SQLite(folder / f"{part}.db", part)
-    try:
-        from .postgres import Postgres
-    except ImportError:
-        raise missing_extra("postgres") from None
-    return Postgres(config.store, part)

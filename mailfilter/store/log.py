@@ -18,7 +18,8 @@ from ..bayes.training import count
 from ..config import Config
 from ..errors import UserError
 from . import files
-from .database import Database, connect
+from .connect import connect
+from .database import Database
 from .ledger import StoredLedger
 from .state import Head, State, load_snapshot, save_snapshot
 

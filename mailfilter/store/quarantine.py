@@ -6,7 +6,7 @@ from msgspec import msgpack
 
 from ..config import Config
 from ..errors import StoreError, UserError
-from .database import connect
+from .connect import connect
 from .recent import Record
 
 

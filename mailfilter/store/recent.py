@@ -14,7 +14,7 @@ from msgspec import Struct, msgpack
 from ..config import Config
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
-from .database import connect
+from .connect import connect
 
 FLUSH_SECONDS = 0.25
 _ID = re.compile(r"[0-9A-F]{22}")

@@ -1,0 +1,18 @@
+"""What the supervisor hands to a worker."""
+
+import socket
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..config import Config
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+
+class Setup(NamedTuple):
+    config: Config
+    from_file: bool
+    tls: "SSLContext | None"
+    sockets: list[socket.socket]
+    metrics: socket.socket | None
+    node: str  # this daemon's name in `status`
