@@ -164,6 +164,12 @@ def test_metrics_add_up_over_the_workers(site):
     ] == [5, 1, 1]
     assert (values["mailfilter_workers",], values["mailfilter_lessons", "ham"]) == (2, 40)
     assert values["mailfilter_ledger_lag",] == 0 and get("/health") == "ok\n"
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        get("/other")
+    with socket.create_connection(("127.0.0.1", port)) as rude:
+        rude.sendall(b"\x1b[2J nonsense\r\n\r\n")
+        assert b"400" in rude.makefile("rb").read()
+    assert "nonsense" not in daemon.log and get("/health?probe") == "ok\n"
 
 
 def test_doctor_questions_odd_thresholds(site):

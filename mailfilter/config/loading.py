@@ -1,14 +1,13 @@
 """Read the config from a file, the environment and flags."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ..errors import UserError, suggestion
-from .schema import Config, Feedback, Limits, ModelOptions, Override
+from ..errors import UserError
+from .schema import Config
 
 SYSTEM_CONFIG = Path("/etc/mailfilter/mailfilter.yaml")
 SYSTEM_STATE = Path("/var/lib/mailfilter")
@@ -40,7 +39,9 @@ def load(file: Path | None, **flags: object) -> Config:
     try:
         config = msgspec.convert(data, Config)
     except msgspec.ValidationError as error:
-        raise UserError(where + _explain(str(error))) from None
+        from .mistakes import find_mistake
+
+        raise UserError(where + (find_mistake(data, Config) or str(error))) from None
     if not config.state:
         home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
         config.state = str(SYSTEM_STATE if SYSTEM_STATE.exists() else Path(home, "mailfilter"))
@@ -60,29 +61,3 @@ def _read(file: Path) -> dict[str, Any]:
             if isinstance(section, dict) and section.get(key) and isinstance(section[key], str):
                 section[key] = str(file.absolute().parent / os.path.expanduser(section[key]))
     return data
-
-
-def _explain(problem: str) -> str:
-    """Turn msgspec's report into the key, what is wrong, and what would be right."""
-    problem, _, place = problem.partition(" - at `$")
-    path = [part for part in re.split(r"[.\[\]`]+", place) if part]
-    sections = {
-        "model": ModelOptions,
-        "feedback": Feedback,
-        "limits": Limits,
-        "recipients": Override,
-    }
-    section = sections.get(path[0] if path else "", Config)
-    prefix = ".".join(path) + ": " if path else ""
-    if unknown := re.search(r"unknown field `(.*)`", problem, re.S):
-        return f"{prefix}unknown key {unknown[1]}; " + suggestion(
-            unknown[1], list(section.__struct_fields__)
-        )
-    if choice := re.match(r"Invalid enum value (.*)", problem):
-        choices = re.findall(r"'([\w-]+)'", str(section.__annotations__[path[-1]]))
-        return f"{prefix}{choice[1]} is not allowed; choose from {', '.join(choices)}."
-    plain = {"str": "text", "int": "whole number", "float": "number", "bool": "true or false"}
-    plain |= {"array": "list", "object": "mapping", "null": "nothing"}
-    if problem.startswith("Expected"):
-        problem = re.sub(r"\w+", lambda word: plain.get(word[0], word[0].lower()), problem)
-    return prefix + problem.replace("`", "").replace(" | ", " or ")

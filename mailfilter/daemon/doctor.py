@@ -2,10 +2,10 @@
 
 import asyncio
 import pwd
-import ssl
 import stat
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..config import Config
@@ -112,16 +112,18 @@ def _certificate(config: Config) -> Iterator[Finding]:
     if not listeners.tls_context(config):
         yield Finding("ok", "none is set, so STARTTLS is not offered")
         return
-    # The standard library has no public way to read a certificate from a file.
-    decoded = ssl._ssl._test_decode_cert(config.tls_certificate)  # type: ignore[attr-defined]
-    days = (ssl.cert_time_to_seconds(decoded["notAfter"]) - time.time()) / 86400
+    from cryptography.x509 import load_pem_x509_certificate
+
+    pem = Path(config.tls_certificate or "").read_bytes()
+    expiry = load_pem_x509_certificate(pem).not_valid_after_utc
+    days, date = (expiry.timestamp() - time.time()) / 86400, f"{expiry:%Y-%m-%d %H:%M} UTC"
     fix = "renew it, then run: systemctl reload mailfilter"
     if days < 0:
-        yield Finding("problem", f"it expired on {decoded['notAfter']}; {fix}")
+        yield Finding("problem", f"it expired on {date}; {fix}")
     elif days < EXPIRY_WARNING_DAYS:
-        yield Finding("warning", f"it expires on {decoded['notAfter']}; {fix}")
+        yield Finding("warning", f"it expires on {date}; {fix}")
     else:
-        yield Finding("ok", f"valid until {decoded['notAfter']}")
+        yield Finding("ok", f"valid until {date}")
 
 
 def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[Finding]:

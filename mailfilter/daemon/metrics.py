@@ -1,11 +1,15 @@
 """/metrics for Prometheus and /health. Any worker answers, for all of them."""
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+from socketserver import BaseServer
+from urllib.parse import urlsplit
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..counters import Count, Counters
@@ -24,8 +28,6 @@ _COUNTERS = {
 class Metrics:
     def __init__(self, counters: Counters, lessons: Callable[[], dict[str, int]]) -> None:
         self._counters, self._lessons = counters, lessons
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
         counters = self._counters
@@ -63,13 +65,38 @@ class Metrics:
             lessons.add_metric([label], size)
         yield lessons
 
-    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
-            request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 5)
-            status, kind, body = "404 Not Found", "text/plain", b"see /metrics and /health\n"
-            if request.startswith((b"GET /metrics ", b"GET /metrics?")):
-                status, kind, body = "200 OK", CONTENT_TYPE_LATEST, generate_latest(self._registry)
-            elif request.startswith(b"GET /health "):
-                status, body = "200 OK", b"ok\n"
-            head = f"HTTP/1.0 {status}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}"
-            writer.write(f"{head}\r\n\r\n".encode() + body)
+
+class MetricsServer(ThreadingHTTPServer):
+    """Accepts in the event loop, so that a worker that hangs is not called healthy."""
+
+    timeout = 0  # another worker may have taken the connection
+
+    def __init__(self, sock: socket.socket, metrics: Metrics) -> None:
+        registry = CollectorRegistry()
+        registry.register(metrics)
+        BaseServer.__init__(self, sock.getsockname(), _Handler.factory(registry))
+        self.socket = sock
+        sock.setblocking(False)
+        asyncio.get_running_loop().add_reader(sock.fileno(), self.handle_request)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self.socket.fileno())
+
+    def handle_error(self, *_: object) -> None:
+        """A client that leaves early is no news."""
+
+
+class _Handler(MetricsHandler):
+    timeout = 5
+
+    def do_GET(self) -> None:
+        match urlsplit(self.path).path:
+            case "/metrics":
+                super().do_GET()
+            case "/health":
+                self.send_response(HTTPStatus.OK)
+                self.send_header("Content-Type", "text/plain")
+                self.end_headers()
+                self.wfile.write(b"ok\n")
+            case _:
+                self.send_error(HTTPStatus.NOT_FOUND, explain="See /metrics and /health")

@@ -9,6 +9,7 @@ import ssl
 import sys
 from contextlib import suppress
 from time import monotonic
+from typing import Protocol
 
 import uvloop
 
@@ -24,15 +25,18 @@ from .setup import Setup
 SWEEP_SECONDS = 0.25
 
 
+class Listener(Protocol):
+    def close(self) -> None: ...
+
+
 class Worker:
     def __init__(self, setup: Setup, counters: Counters, row: int) -> None:
         self._setup, self._counters, self._row = setup, counters, counters.rows[row]
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
         gate = Gate(setup.config, self._follower, self._recorder, self._row)
-        self._listeners: list[asyncio.Server] = []
+        self._listeners: list[Listener] = []
         self._proxy = Proxy(setup.config, gate, setup.tls)
-        self._metrics: asyncio.Server | None = None
         self._leaving = asyncio.Event()
         self._dismiss_at, self._stopping = float("inf"), False
 
@@ -53,7 +57,7 @@ class Worker:
         loop.add_reader(lifeline, os._exit, 1)  # the supervisor was killed: free the port
         self._listeners = [await listen(self._proxy, sock) for sock in self._setup.sockets]
         if self._setup.metrics:
-            await self._serve_metrics(self._setup.metrics)
+            self._serve_metrics(self._setup.metrics)
         tasks = [asyncio.create_task(job.run()) for job in (self._follower, self._recorder)]
 
         while not self._leaving.is_set():
@@ -85,15 +89,13 @@ class Worker:
         self._stopping |= not grace
         for listener in self._listeners:
             listener.close()
-        if self._metrics:
-            self._metrics.close()
         self._leaving.set()
 
-    async def _serve_metrics(self, sock: socket.socket) -> None:
-        from .metrics import Metrics
+    def _serve_metrics(self, sock: socket.socket) -> None:
+        from .metrics import Metrics, MetricsServer
 
         metrics = Metrics(self._counters, lambda: self._follower.filter.state.model.sizes)
-        self._metrics = await asyncio.start_server(metrics.answer, sock=sock)
+        self._listeners.append(MetricsServer(sock, metrics))
 
 
 def _unexpected(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
