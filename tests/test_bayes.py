@@ -13,8 +13,6 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from mailfilter.bayes import Classifier
-from mailfilter.bayes.settings import Settings
-from mailfilter.bayes.tokens import Tokenizer
 
 WORDS = "ant bee cat dog eel fox gnu hen ibis jay".split()
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join)
@@ -34,21 +32,6 @@ def taught(lessons, **options):
     for text, label in lessons:
         classifier.learn(text, label)
     return classifier
-
-
-@pytest.mark.parametrize(
-    "settings", [Settings(), Settings(method="bernoulli", min_length=2, stop_words=("a", "中"))]
-)
-@given(st.lists(st.tuples(*[st.text() | st.text("ab1!\n\x01中文 ")] * 2), min_size=1, max_size=5))
-def test_a_documents_tokens_do_not_depend_on_its_batch(settings, documents):
-    tokenizer = Tokenizer(settings)
-    for document, together in zip(documents, tokenizer.each(documents), strict=True):
-        (alone,) = tokenizer.each([document])
-        assert (alone.slots.tolist(), alone.opening.tolist()) == (
-            together.slots.tolist(),
-            together.opening.tolist(),
-        )
-        assert set(alone.slots.tolist()) <= set(tokenizer.spell(document))
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter.bayes.settings import Settings
-from mailfilter.bayes.tokens import HEAD, Tokenizer
+from mailfilter.bayes.tokenizers import RichTokenizer
+from mailfilter.bayes.tokens import HEADER
 from mailfilter.mail.excerpt import GTUBE, Excerpt, take_excerpt
 
-TOKENIZER = Tokenizer(Settings())
+TOKENIZER = RichTokenizer(Settings())
 WORDS = "Cheap pills for Zoë, shipped free today!"
 UTF8 = WORDS.encode()
 
@@ -32,7 +33,7 @@ def multipart(*parts, kind=b"mixed", name=b"b"):
 
 def evidence(raw):
     (tokens,) = TOKENIZER.each([take_excerpt(raw)])
-    return tokens.slots[tokens.slots < HEAD].tolist()
+    return tokens.slots[tokens.slots < HEADER].tolist()
 
 
 def names(raw):

@@ -16,7 +16,7 @@ from mail import HAM, SPAM
 from programs import Instance, PublicCopy, group_id
 
 from mailfilter import config as configuration
-from mailfilter.bayes import tokens
+from mailfilter.bayes import tokenizers, tokens
 from mailfilter.learner import Learner
 from mailfilter.store import database, log
 from mailfilter.store.connect import connect
@@ -145,7 +145,7 @@ def test_a_new_tokenizer_refits_and_the_old_one_only_reads(any_site, monkeypatch
     old.current()
     with monkeypatch.context() as upgrade:
         upgrade.setattr(tokens, "VERSION", tokens.VERSION + 1)
-        upgrade.setattr(tokens, "STEM", 2)
+        upgrade.setattr(tokenizers, "STEM", 2)
         assert "the tokenizer has changed" in any_site.attempt("status").err
         any_site.learn("ham", [HAM])
         new_scores = any_site.scores()
@@ -153,7 +153,7 @@ def test_a_new_tokenizer_refits_and_the_old_one_only_reads(any_site, monkeypatch
     assert any_site.classify(SPAM)[0]["verdict"] == "spam"
     assert "upgrade this one" in any_site.error("learn", "spam", any_site.file(SPAM))
     monkeypatch.setattr(tokens, "VERSION", tokens.VERSION + 1)
-    monkeypatch.setattr(tokens, "STEM", 2)
+    monkeypatch.setattr(tokenizers, "STEM", 2)
     assert any_site.scores() == new_scores
 
 

@@ -59,10 +59,10 @@ def values(text: str) -> NDArray[np.uint32]:
 
 
 def _meet(codes: list[int]) -> None:
-    _table[codes] = [_value(chr(code)) for code in codes]
+    _table[codes] = [value(chr(code)) for code in codes]
 
 
-def _value(character: str) -> int:
+def value(character: str) -> int:
     category = unicodedata.category(character)
     if character.isspace():
         return SPACE
@@ -79,4 +79,4 @@ def _value(character: str) -> int:
 
 
 _meet(list(range(128)))
-_table[-1] = _value("\U00020000")
+_table[-1] = value("\U00020000")

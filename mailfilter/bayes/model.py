@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from .counts import Counts, Floats, Ints
 from .settings import Settings
-from .tokens import Document, Slots, Tokenizer, Tokens
+from .tokenizers import RichTokenizer, WordTokenizer
+from .tokens import Document, Slots, Tokens
 from .weights import OPENING_HANDICAP, Weights
 
 # At a weighted score of 0.25, about ten messages in eleven are spam.
@@ -36,7 +37,9 @@ class Clue(NamedTuple):
 class Model:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.tokenizer = Tokenizer(settings)
+        self.tokenizer = (RichTokenizer if settings.method == "weighted" else WordTokenizer)(
+            settings
+        )
         self.sizes: dict[str, int] = {}  # lessons per label, sorted by label
         self.weights = Weights(settings.alpha) if settings.method == "weighted" else None
         self.counts: Counts | None = None

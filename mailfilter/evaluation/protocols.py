@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..bayes.lessons import Lesson, MemoryLedger
 from ..bayes.model import Model
 from ..bayes.settings import Settings
-from ..bayes.tokens import Tokenizer, Tokens, TokenSet
+from ..bayes.tokens import Tokens, TokenSet
 from ..bayes.training import Trainer
 from ..errors import UserError
 from ..progress import Tick, silent
@@ -41,7 +41,7 @@ def prepare(items: Iterable[Item], settings: Settings) -> list[Sample]:
             known.append((item.source, item.label, seed(item.excerpt.digest())))
             yield item.excerpt
 
-    slots = list(Tokenizer(settings).each(excerpts()))
+    slots = list(Model(settings).tokenizer.each(excerpts()))
     return [Sample(*facts, tokens) for facts, tokens in zip(known, slots, strict=True)]
 
 

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from ..bayes.counts import Ints
 from ..bayes.model import Model
-from ..bayes.tokens import SLOTS, Tokenizer
+from ..bayes.tokenizers import WordTokenizer
+from ..bayes.tokens import SLOTS
 from ..mail.excerpt import Excerpt
 
 
@@ -26,7 +27,7 @@ class Vocabulary:
         """`lessons` gives labels and excerpts, and is called again to spell the chosen words."""
         self._model, self._lessons = model, lessons
         # Whole words only. They have the same slots under every method.
-        self._tokenizer = Tokenizer(replace(model.settings, method="multinomial", count="set"))
+        self._tokenizer = WordTokenizer(replace(model.settings, method="multinomial", count="set"))
         self.sizes: Counter[str] = Counter()
         self._messages: dict[str, Ints] = {}
         labelled, texts = tee(lessons())
