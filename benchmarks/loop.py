@@ -13,7 +13,7 @@ from mailfilter.bayes.settings import Settings
 from mailfilter.bayes.training import TRAINED_FROM
 from mailfilter.evaluation.metrics import measure
 from mailfilter.evaluation.protocols import Trial, prepare
-from mailfilter.policy import HamScores
+from mailfilter.judging.budgets import HamScores
 from mailfilter.review import Pool
 from mailfilter.sources.labelled import Reader
 

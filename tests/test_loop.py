@@ -4,7 +4,6 @@ import os
 import pty
 import subprocess
 import time
-from random import Random
 
 import mail
 import pytest
@@ -13,7 +12,6 @@ from mail import HAM, SPAM
 
 from mailfilter import config as configuration
 from mailfilter.mail.excerpt import Excerpt
-from mailfilter.policy import HamScores, ham_needed
 from mailfilter.store.recent import Recent, Record
 
 
@@ -83,16 +81,6 @@ def test_review_asks_about_the_least_sure_first_with_one_key_each(site):
     assert b"puzzling" in screen.partition(b"[q]uit")[0] and b"\x1b" not in screen
     assert site.lessons() == {"ham": 40, "spam": 41}
     assert site.json("lessons")[0]["subject"].startswith("puzzling")
-
-
-def test_a_budgets_threshold_mostly_keeps_its_promise():
-    random, kept = Random(0), 0
-    for _ in range(300):  # with uniform scores, the true rate above a threshold is known
-        scores = sorted((random.random() for _ in range(1000)), reverse=True)
-        kept += 1 - HamScores(1000, scores).threshold(50) <= 1 / 50
-    assert 0.78 < kept / 300 < 0.92
-    assert HamScores(ham_needed(2000) - 1, [1.0]).threshold(2000) is None
-    assert HamScores(ham_needed(2000), [1.0]).threshold(2000) == 1
 
 
 def test_with_too_little_ham_a_budget_does_not_reject(any_site):

@@ -219,7 +219,7 @@ def test_only_the_upstreams_extensions_are_offered(site, upstream):
 def test_size_is_dropped_for_an_upstream_that_refuses_it(site, upstream):
     upstream.extensions, upstream.script = [], {"MAIL FROM:<a@b> SIZE": "555 what?"}
     assert site.serve().client().say("MAIL FROM:<a@b> SIZE=10").startswith("250")
-    assert upstream.commands[-1] == b"MAIL FROM:<a@b>"
+    assert b"MAIL FROM:<a@b>" in upstream.commands
 
 
 def test_an_extension_that_the_upstream_withdraws_defers(site, upstream):

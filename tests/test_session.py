@@ -17,6 +17,7 @@ from mailfilter.daemon.follower import Follower
 from mailfilter.daemon.gate import Gate
 from mailfilter.daemon.recorder import Recorder
 from mailfilter.daemon.scorer import Scorer
+from mailfilter.mail import envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
 from mailfilter.smtp import spool
@@ -127,18 +128,21 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
     site.train()
     config = configuration.load(site.config)
     follower = Follower(config, True, Counters().rows[0])
-    scorer, rule = Scorer(follower), follower.filter.policy.default
+    scorer = Scorer(follower)
     excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
-    alone = [(excerpt, follower.filter.judge(excerpt)) for excerpt in excerpts]
+    alone = [(excerpt, follower.judge.judge_files([excerpt])) for excerpt in excerpts]
     for extra in ([], [explode]):
         reads = [*(lambda excerpt=excerpt: excerpt for excerpt in excerpts), *extra]
-        asked = (scorer.judge(read, rule, object()) for read in reads)
+        asked = (
+            scorer.judge(read, envelope.Envelope(envelope.Client(), "", b"", ["b@c"]))
+            for read in reads
+        )
         answers = await asyncio.gather(*asked, return_exceptions=True)
         assert answers[:6] == alone
         assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
 
 
-@pytest.mark.parametrize("broken", ["daemon.header_fields.fields", "policy.Policy.rule"])
+@pytest.mark.parametrize("broken", ["daemon.header_fields.fields", "judging.policy.Policy.rule"])
 async def test_our_own_failure_is_a_451_that_leaves_nothing_behind(served, upstream, broken):
     client = served[1]
     with pytest.MonkeyPatch.context() as patch:

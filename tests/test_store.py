@@ -177,7 +177,7 @@ def test_a_store_of_format_1_opens_whole(site, how):
     site.run("quarantine", "release", expected["quarantine"][0]["id"])
 
 
-def test_a_daemon_follows_files_that_were_moved_away_and_restored(site):
+def test_a_daemon_follows_files_that_were_moved_away_and_restored(site, upstream):
     site.train()
     daemon = site.serve(quarantine_above=0.5)
     daemon.send(SPAM)
@@ -186,7 +186,8 @@ def test_a_daemon_follows_files_that_were_moved_away_and_restored(site):
         file.rename(site.folder / file.name)
     site.run("restore", site.folder / "backup.db")
     site.learn("spam", [HAM])
-    assert daemon.send(HAM).startswith("250")
+    assert daemon.send(HAM).startswith("250") and b"reason=taught" in upstream.messages[0]
+    daemon.send(SPAM)
     assert len(site.json("quarantine", "list")) == 2
 
 

@@ -4,7 +4,7 @@ Labels fall on two sides, ham and spam. With `weighted`, the weights give the sc
 sides, and plain counts choose among the labels of one side, so adding a label moves no score.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from math import log
 from typing import NamedTuple
@@ -87,16 +87,17 @@ class Model:
         scores: list[float] = (spam - ham).tolist()
         return scores
 
-    def labels(self, tokens: Tokens, spam: Iterable[bool]) -> list[str]:
-        """The likeliest label of each document, on the side that it has been given."""
-        if max(map(len, self._sides)) < 2:
-            ham_name, spam_name = (self._sides[0] or ["ham"])[0], (self._sides[1] or ["spam"])[0]
-            return [spam_name if side else ham_name for side in spam]
-        names = list(self.sizes)
-        allowed = np.array(list(spam))[:, None] == self._mask(True)
+    def labels(self, tokens: Tokens) -> list[tuple[str, str]]:
+        """The likeliest ham label and the likeliest spam label of each document."""
+        ham, spam = self._sides[0] or ["ham"], self._sides[1] or ["spam"]
+        if len(ham) == len(spam) == 1:
+            return [(ham[0], spam[0])] * len(tokens)
         joint = self._joint(tokens)
-        best = np.where(allowed | ~allowed.any(axis=1, keepdims=True), joint, -np.inf)
-        return [names[at] for at in best.argmax(axis=1).tolist()]
+        best = [
+            joint[:, self._mask(side)].argmax(axis=1).tolist() if labels else [0] * len(tokens)
+            for side, labels in zip((False, True), self._sides, strict=True)
+        ]
+        return [(ham[a], spam[b]) for a, b in zip(*best, strict=True)]
 
     def log_probabilities(self, tokens: Tokens) -> Floats:
         """As documents by labels, in the order of `sizes`."""
@@ -113,9 +114,10 @@ class Model:
     def winners(self, tokens: Tokens, scores: Sequence[float] = ()) -> list[str]:
         """The likeliest label of each document. Pass its score, if that is at hand."""
         if self.weights:
-            if not all(self._lessons):
-                return self.labels(tokens, [bool(self._lessons[1])] * len(tokens))
-            return self.labels(tokens, [score > 0 for score in scores or self.scores(tokens)])
+            sides = [bool(self._lessons[1])] * len(tokens)
+            if all(self._lessons):
+                sides = [score > 0 for score in scores or self.scores(tokens)]
+            return [pair[side] for pair, side in zip(self.labels(tokens), sides, strict=True)]
         names = list(self.sizes)
         return [names[at] for at in self._joint(tokens).argmax(axis=1).tolist()]
 

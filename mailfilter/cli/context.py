@@ -9,10 +9,10 @@ from pathlib import Path
 
 from .. import config as configuration
 from ..errors import StoreError, UserError
-from ..filter import Filter
+from ..judging.judge import Judge
+from ..judging.policy import Policy
 from ..learner import Learner, settings_of
 from ..mail.excerpt import Excerpt, take_excerpt
-from ..policy import Policy
 from ..safe import valid
 from ..sources.labelled import Item, Reader
 from ..store.recent import Recent, Record, clean_id, is_id
@@ -55,11 +55,11 @@ class Context:
                 learner.refresh(tick)
         return learner
 
-    def live_filter(self) -> Filter:
+    def live_judge(self) -> Judge:
         """By the model that the daemon uses."""
-        return Filter(Policy(self.config), self.live.current())
+        return Judge(Policy(self.config), self.live.current())
 
-    def filter(self) -> Filter:
+    def judge(self) -> Judge:
         """By the config's settings. With the store out of reach, the last snapshot judges."""
         learner = self.open_learner()
         try:
@@ -73,7 +73,7 @@ class Context:
                 raise
             note(f"warning: {error}; using the last snapshot")
             state = cached
-        return Filter(Policy(self.config), state)
+        return Judge(Policy(self.config), state)
 
     def items(self, label: str = "") -> Iterator[Item]:
         """The messages named by --index, as sources, and by id."""

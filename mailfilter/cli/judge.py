@@ -7,9 +7,9 @@ from itertools import islice
 from math import inf
 from typing import Any
 
-from msgspec import structs
-
-from ..filter import Filter, Judgement
+from ..judging.decision import Decision
+from ..judging.judge import Judge
+from ..judging.signals import MEANINGS
 from ..store.recent import Recent
 from .context import APPLY_SETTINGS, ONE_SIDED, Context
 from .output import counted, emit, more, note, plural, say, table, tracked
@@ -17,31 +17,21 @@ from .output import counted, emit, more, note, plural, say, table, tracked
 BATCH = 200
 SILENT_AFTER = 30  # seconds; a running daemon reports every ten
 
-_REASONS = {
-    "gtube": "it holds the GTUBE test string, which is always spam",
-    "taught": "this very message was taught, so it keeps its label whatever its words say",
-}
-
 
 def classify(args: Namespace) -> None:
     if not (args.sources or args.index):
         args.refuse("give SOURCE... or --index FILE")
     context = Context(args)
-    judge = context.filter()
+    judge = context.judge()
     items = context.items() if sys.stdout.isatty() else tracked(context.items(), "scoring")
     while batch := list(islice(items, BATCH)):
-        judgements = judge.judge_many([item.excerpt for item in batch])
-        pairs = zip(batch, judgements, strict=True)
+        decisions = judge.judge_files([item.excerpt for item in batch])
+        pairs = zip(batch, decisions, strict=True)
         if args.json:
-            emit(
-                *(
-                    {"source": i.source, "score": j.score, "verdict": j.verdict, "label": j.label}
-                    for i, j in pairs
-                )
-            )
+            emit(*({"source": item.source, **_fields(decision)} for item, decision in pairs))
             continue
-        for item, judgement in pairs:
-            say(f"{judgement.score:+6.2f} {judgement.verdict:<6} {item.name}{_folder(judgement)}")
+        for item, decision in pairs:
+            say(f"{decision.score:+6.2f} {decision.verdict:<6} {item.name}{_folder(decision)}")
     context.tell_skipped()
 
 
@@ -49,25 +39,26 @@ def explain(args: Namespace) -> None:
     if not (args.sources or args.id):
         args.refuse("give SOURCE or --id ID")
     context = Context(args)
-    judge = context.filter()
+    judge = context.judge()
     for item in context.items():
-        judgement = judge.judge(item.excerpt)
+        (decision,) = judge.judge_files([item.excerpt])
         clues = judge.state.model.clues(item.excerpt)
         shown = clues[: args.limit or None]
         rest = sum(clue.weight for clue in clues[len(shown) :])
         then = context.records.get(item.name)
         if args.json:
-            fields: dict[str, Any] = {"source": item.source, **structs.asdict(judgement)}
+            fields: dict[str, Any] = {"source": item.source, **_fields(decision)}
+            fields |= {key: getattr(decision, key) for key in ("action", "required", "reason")}
             fields |= {"clues": [clue._asdict() for clue in shown], "other_clues": rest}
             emit(fields | ({"then": then} if then else {}))
             continue
         say(f"{item.name}: {item.excerpt.subject}".removesuffix(": "))
         if then:
             say(f"then {then.score:+.2f} {then.verdict}, {then.action}; from {then.sender or '<>'}")
-        verdict = f"{judgement.verdict}{_folder(judgement)}; tag above {judgement.required:.2f}"
-        say(f"score {judgement.score:+.2f} {verdict}")
-        if judgement.reason:
-            say(_REASONS[judgement.reason])
+        verdict = f"{decision.verdict}{_folder(decision)}; tag above {decision.required:.2f}"
+        say(f"score {decision.score:+.2f} {verdict}")
+        if decision.reason:
+            say(MEANINGS[decision.reason])
         rows = [(f"{clue.weight:+.3f}", clue.token) for clue in shown]
         if len(shown) < len(clues):
             rows.append((f"{rest:+.3f}", f"({len(clues) - len(shown)} weaker clues)"))
@@ -75,17 +66,27 @@ def explain(args: Namespace) -> None:
     context.tell_skipped()
 
 
-def _folder(judgement: Judgement) -> str:
-    return "" if judgement.label in ("ham", "spam") else f" ({judgement.label})"
+def _fields(decision: Decision) -> dict[str, object]:
+    return {
+        "score": decision.score,
+        "verdict": decision.verdict,
+        "label": decision.label,
+        "model_score": decision.model_score,
+        "signals": [{"name": signal.name, "weight": signal.weight} for signal in decision.signals],
+    }
+
+
+def _folder(decision: Decision) -> str:
+    return "" if decision.label in ("ham", "spam") else f" ({decision.label})"
 
 
 def status(args: Namespace) -> None:
     from ..store.quarantine import Quarantine
 
     context = Context(args)
-    config, judge = context.config, context.live_filter()
+    config, judge = context.config, context.live_judge()
     state, model, now = judge.state, judge.state.model, time.time()
-    limits = judge.thresholds(judge.policy.default)._asdict()
+    limits = judge.thresholds()._asdict()
     facts: dict[str, Any] = {
         "store": context.live.db.name,
         "method": model.settings.method,
@@ -126,8 +127,8 @@ def status(args: Namespace) -> None:
     table(rows if facts["nodes"] else [*rows, ("daemon", "not running")], "<<")
 
 
-def describe_thresholds(judge: Filter) -> list[tuple[str, str]]:
-    thresholds, rows = judge.thresholds(judge.policy.default), []
+def describe_thresholds(judge: Judge) -> list[tuple[str, str]]:
+    thresholds, rows = judge.thresholds(), []
     for action in ("tag", "quarantine", "reject"):
         score = getattr(thresholds, action)
         text = f"above {score:.2f}" if score < inf else "off"

@@ -17,8 +17,10 @@ from ..evaluation import protocols
 from ..evaluation.metrics import Metrics, measure
 from ..evaluation.protocols import Result, Sample
 from ..evaluation.words import Vocabulary
+from ..judging.budgets import HamScores
+from ..judging.decision import Thresholds
+from ..judging.policy import Policy
 from ..learner import settings_of
-from ..policy import HamScores, Policy, Thresholds
 from ..sources.labelled import Item
 from ..store import ledger
 from .context import Context
@@ -125,7 +127,7 @@ def report(args: Namespace) -> None:
 
     context = Context(args)
     telling = _vocabulary(context).telling(CLOUD_WORDS)
-    judge = context.live_filter()
+    judge = context.live_judge()
     model, side = judge.state.model, ("ham", "spam")
     # A batch is learned in the order of its digests.
     entries = sorted(ledger.entries(context.live.db), key=lambda e: (e.time, e.digest))
@@ -135,7 +137,7 @@ def report(args: Namespace) -> None:
         if entry.prior is not None
     ]
     title = f"{plural(sum(model.sizes.values()), 'lesson')}, each scored before it was learned"
-    thresholds = _lines(judge.thresholds(judge.policy.default))
+    thresholds = _lines(judge.thresholds())
     write_report(
         Path(args.out), title, results, model.settings.spam_labels, thresholds, telling, results
     )

@@ -6,17 +6,20 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
+from typing import get_args
 
 from msgspec import structs
 
 from ..errors import UserError
+from ..judging.decision import Action, Opinion, decide
 from ..mail.excerpt import take_excerpt
-from ..policy import ACTIONS, decide
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent, Record, clean_id
 from .context import Context
 from .judge import describe_thresholds
 from .output import clip, clock, emit, note, plural, say, table
+
+ACTIONS = get_args(Action)
 
 
 def recent(args: Namespace) -> None:
@@ -38,7 +41,7 @@ def recent(args: Namespace) -> None:
 def what_if(args: Namespace) -> None:
     flags = {key: getattr(args, key) for key in ("tag_above", "quarantine_above", "reject_above")}
     context = Context(args, **flags)
-    judge = context.live_filter()
+    judge = context.live_judge()
     was: Counter[str] = Counter()
     would: Counter[str] = Counter()
     changed = []
@@ -46,7 +49,11 @@ def what_if(args: Namespace) -> None:
         if record.action in ACTIONS:
             rule = judge.policy.rule(record.sender, record.recipients[0])
             trained = record.verdict != "untrained"
-            action = decide(rule, judge.thresholds(rule), record.score, trained)[1]
+            action = decide(
+                Opinion(record.score, trained),
+                judge.policy.listed(record.sender),
+                judge.thresholds(rule),
+            ).action
             was[record.action] += 1
             would[action] += 1
             if action != record.action:
@@ -92,9 +99,9 @@ def quarantine(args: Namespace) -> int:
 def _release(context: Context, held: Quarantine, message_id: str) -> int:
     from ..daemon.release import release
 
-    judge = context.live_filter()
+    judge = context.live_judge()
     excerpt = take_excerpt(held.get(message_id)[2], context.reader.subject_tag, delivered=False)
-    problems = release(context.config, held, message_id, judge.thresholds(judge.policy.default).tag)
+    problems = release(context.config, held, message_id, judge.thresholds().tag)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
     try:

@@ -9,10 +9,10 @@ from typing import Any
 
 from ..config import label_name
 from ..errors import UserError
-from ..filter import Filter
+from ..judging.judge import Judge
+from ..judging.policy import Policy
 from ..learner import Outcome
 from ..mail.excerpt import take_excerpt
-from ..policy import Policy
 from ..sources.labelled import Item
 from ..store import ledger
 from ..store.ledger import Entry
@@ -150,7 +150,7 @@ def _moves(context: Context, outcome: Outcome, items: Sequence[Item]) -> list[di
     """The score before and after: of each of a few messages, or the mean of a sample."""
     sample = items[:: len(items) // 100 + 1]
     excerpts, policy = [item.excerpt for item in sample], Policy(context.config)
-    before, after = (list(Filter(policy, state).judge_many(excerpts)) for state in outcome[:2])
+    before, after = (list(Judge(policy, state).judge_files(excerpts)) for state in outcome[:2])
     rows = list(zip(sample, before, after, strict=True))
     few = len(items) <= ONE_BY_ONE
     if context.args.json:

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 from ..config import Config
 from ..errors import UserError
-from ..filter import Filter
+from ..judging.judge import Judge
+from ..judging.policy import Policy, concerns
 from ..learner import Learner
 from ..mail.envelope import Client
-from ..policy import Policy, concerns
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
 from ..store.files import state_folder
@@ -138,7 +138,7 @@ def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[F
             yield Finding("ok", f"{state.model.lessons(side == 'spam'):,} {side} lessons")
     if state.one_sided:
         yield Finding("warning", "only spam was taught lately; run: mailfilter learn ham MAILBOX")
-    judge = Filter(Policy(config), state)
+    judge = Judge(Policy(config), state)
     for action, budget in judge.budgets().items():
         if budget.more_ham:
             yield Finding(

@@ -10,9 +10,9 @@ from .. import log
 from ..config import Config
 from ..counters import Count, Row
 from ..errors import StoreError, UserError
-from ..filter import Filter
+from ..judging.judge import Judge
+from ..judging.policy import Policy
 from ..learner import Learner, settings_of
-from ..policy import Policy
 from ..store import files
 from ..store.log import read_head
 from ..store.state import Head, State, load_snapshot
@@ -45,7 +45,7 @@ class Follower:
             self._complain(str(error))
         state = self._state or load_snapshot(self._log.snapshot) or State(Head())
         self._state, self._saved_stamp = state, state.head.stamp
-        self.filter = Filter(Policy(config), state)
+        self.judge = Judge(Policy(config), state)
 
     @property
     def stale(self) -> bool:
@@ -89,9 +89,9 @@ class Follower:
             self._complain(str(error) if isinstance(error, UserError) else log.describe(error))
         finally:
             self._catching_up, self._heard = None, rung
-        if self._state and self._state is not self.filter.state:
-            self.filter = Filter(self.filter.policy, self._state)
-        if self.filter.state.head.stamp != self._saved_stamp:
+        if self._state and self._state is not self.judge.state:
+            self.judge = Judge(self.judge.policy, self._state)
+        if self.judge.state.head.stamp != self._saved_stamp:
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
     def _sync(self) -> None:

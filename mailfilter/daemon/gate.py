@@ -13,11 +13,11 @@ from .. import log
 from ..config import Config
 from ..counters import Count, Row
 from ..errors import UserError
-from ..filter import Judgement
+from ..judging.decision import UNSCORED, Decision
+from ..judging.policy import Rule
 from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..mail.headers import HeaderTooLargeError, Message
-from ..policy import Rule
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..relay.transaction import Transaction
 from ..safe import field
@@ -32,7 +32,6 @@ from .scorer import Scorer
 
 T = TypeVar("T")
 
-_UNSCORED = Judgement(0.0, "unscored", "", "delivered", 0.0, "")
 _COUNTS = {count.name.lower(): int(count) for count in Count}
 
 
@@ -40,7 +39,7 @@ class Gate:
     def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
         self._config, self._recorder, self._row = config, recorder, row
         self._scorer = Scorer(follower)
-        self._policy = follower.filter.policy
+        self._policy = follower.judge.policy
         self._reports = Reports(config)
         self._quarantine = Quarantine(config)
         # One thread each, so that only one large message at a time is in memory, and so that a
@@ -70,11 +69,9 @@ class Gate:
             treatment = self._treatment(envelope, envelope.recipients[0])
             if isinstance(treatment, Rule):
                 message = self._message(spool)
-                excerpt, judgement = await self._judge(
-                    record, envelope.client, message, spool, treatment
-                )
+                excerpt, decision = await self._judge(record, envelope, message, spool, treatment)
                 replies = await self._act(
-                    record, envelope, message, judgement, treatment, spool, relay
+                    record, envelope, message, decision, treatment, spool, relay
                 )
             else:
                 record.action, record.label, raw = "learned", treatment, spool.message()
@@ -103,43 +100,43 @@ class Gate:
         return message
 
     async def _judge(
-        self, record: Record, client: Client, message: Message, spool: Spool, rule: Rule
-    ) -> tuple[Excerpt | None, Judgement]:
+        self, record: Record, envelope: Envelope, message: Message, spool: Spool, rule: Rule
+    ) -> tuple[Excerpt | None, Decision]:
         read = partial(take_excerpt, message.raw, rule.subject_tag or "", delivered=False)
         excerpt: Excerpt | None
         try:
             if spool.on_disk:
                 ready = await _run(self._reading, read)
                 spool.unload()
-            excerpt, judgement = await self._scorer.judge(
-                (lambda: ready) if spool.on_disk else read, rule, client
+            excerpt, (decision, *_) = await self._scorer.judge(
+                (lambda: ready) if spool.on_disk else read, envelope
             )
             record.subject = excerpt.subject
         except Exception as error:
             log.error(f"{record.id} could not be scored: {log.describe(error)}")
-            excerpt, judgement = None, _UNSCORED
-        record.score, record.verdict = judgement.score, judgement.verdict
-        record.label = judgement.label
-        return excerpt, judgement
+            excerpt, decision = None, UNSCORED
+        record.score, record.verdict = decision.score, decision.verdict
+        record.label = decision.label
+        return excerpt, decision
 
     async def _act(
         self,
         record: Record,
         envelope: Envelope,
         message: Message,
-        judgement: Judgement,
+        decision: Decision,
         rule: Rule,
         spool: Spool,
         relay: Transaction,
     ) -> list[Reply]:
-        record.action = action = judgement.action
+        record.action = action = decision.action
         if action == "rejected":
             return [Reply.of("550 5.7.1 Rejected as spam")]
         if action == "quarantined":
             relay.drop()
             await _run(self._holding, lambda: self._hold(record, envelope, message))
             return [Reply.of("250 2.0.0 Ok")]
-        fields = header_fields.fields(record.id, judgement, envelope.client, self._config.hostname)
+        fields = header_fields.fields(record.id, decision, envelope.client, self._config.hostname)
         pieces = message.stamped(fields, rule.subject_tag if action == "tagged" else None)
         return await relay.send(spool.streaming(pieces) if spool.on_disk else pieces)
 

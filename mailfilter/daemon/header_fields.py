@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from msgspec.structs import astuple
 
-from ..filter import Judgement
+from ..judging.decision import Decision
 from ..mail.envelope import Client
 from ..safe import field
 
 
-def fields(message_id: str, judgement: Judgement, client: Client, hostname: str) -> bytes:
+def fields(message_id: str, decision: Decision, client: Client, hostname: str) -> bytes:
     """SpamAssassin's shape, so that existing Sieve rules work."""
-    score, verdict, label, _, required, reason = astuple(judgement)
+    _, _, score, required, verdict, label, _, reason = astuple(decision)
     lines = "X-Spam-Flag: YES\r\nX-Spam-Status: Yes" if verdict == "spam" else "X-Spam-Status: No"
     lines += f", score={score:.2f} required={required:.2f} verdict={verdict}"
     lines += f" reason={reason}\r\n" if reason else "\r\n"

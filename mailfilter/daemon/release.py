@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from ..config import Config
 from ..errors import UserError
-from ..filter import Judgement
+from ..judging.decision import Decision
 from ..mail.envelope import Envelope
 from ..mail.headers import Message
 from ..relay.replies import Reply, SmtpError
@@ -33,8 +33,10 @@ def release(config: Config, quarantine: Quarantine, message_id: str, required: f
 def _release(config: Config, quarantine: Quarantine, message_id: str, required: float) -> list[str]:
     record, packed, raw = quarantine.get(message_id)
     envelope = msgpack.decode(packed, type=Envelope)
-    judgement = Judgement(record.score, "ham", "ham", "delivered", required, "released")
-    fields = header_fields.fields(record.id, judgement, envelope.client, config.hostname)
+    decision = Decision(
+        record.score, (), record.score, required, "ham", "ham", "delivered", "released"
+    )
+    fields = header_fields.fields(record.id, decision, envelope.client, config.hostname)
     try:
         replies = asyncio.run(_send(config, envelope, list(Message(raw).stamped(fields))))
     except SmtpError as error:

@@ -58,6 +58,10 @@ class Excerpt(NamedTuple):
     def sender(self) -> str:
         return self.header.split("\n", 2)[1][5:] if self.header.startswith("\nfrom:") else ""
 
+    @property
+    def gtube(self) -> bool:
+        return self.header.endswith(GTUBE)
+
     def digest(self) -> bytes:
         """What makes two copies the same message, however they were routed, wrapped or quoted."""
         fields, text = _IDENTITY.match(self.header), self.text

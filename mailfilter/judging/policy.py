@@ -1,21 +1,14 @@
-"""From a score to a verdict and an action. Pure: values in, values out."""
+"""What the config says of a sender and a recipient."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from math import ceil, exp, inf, log
-from typing import Literal, NamedTuple, get_args
+from math import inf
+from typing import NamedTuple
 
 from msgspec import UNSET
 
-from .config import DEFAULT_TAG, Config, Threshold, budget
-
-Verdict = Literal["ham", "unsure", "spam", "untrained", "unscored"]
-Action = Literal["delivered", "tagged", "quarantined", "rejected"]
-ACTIONS = get_args(Action)
-
-SURE_SPAM = 1000.0  # the score of the GTUBE test string, above any threshold
-# A budget's threshold is placed so that the true rate keeps to it with this probability.
-CONFIDENCE = 0.8
+from ..config import DEFAULT_TAG, Config, Threshold, budget
+from . import signals
+from .budgets import HamScores
+from .decision import Signal, Thresholds
 
 
 class Rule(NamedTuple):
@@ -25,51 +18,11 @@ class Rule(NamedTuple):
     quarantine_above: Threshold | None
     reject_above: Threshold | None
     subject_tag: str | None
-    listed: Literal["", "allowed", "blocked"] = ""
 
-
-class Thresholds(NamedTuple):
-    unsure: float
-    tag: float
-    quarantine: float
-    reject: float
-
-    def verdict(self, score: float) -> Verdict:
-        return "spam" if score > self.tag else "unsure" if score > self.unsure else "ham"
-
-    def action(self, score: float) -> Action:
-        if score <= self.tag:
-            return "delivered"
-        if score > self.reject:
-            return "rejected"
-        return "quarantined" if score > self.quarantine else "tagged"
-
-
-class HamScores(NamedTuple):
-    """The scores that recent ham had before it was learned."""
-
-    size: int
-    highest: Sequence[float]  # falling
-
-    def threshold(self, one_in: int) -> float | None:
-        """A score that at most one ham in so many exceeds, or None with too little ham."""
-        rank = min(_rank(self.size, one_in), len(self.highest))
-        return self.highest[rank - 1] if rank else None
-
-
-def ham_needed(one_in: int) -> int:
-    return ceil(log(1 - CONFIDENCE) / log(1 - 1 / one_in))
-
-
-@lru_cache(maxsize=64)
-def _rank(size: int, one_in: int) -> int:
-    """The largest k for which k or more of the ham lie beyond the budget with CONFIDENCE."""
-    rate = 1 / one_in
-    term, at_most, rank = size * log(1 - rate), 0.0, 0
-    while rank < size and (at_most := at_most + exp(term)) <= 1 - CONFIDENCE:
-        term += log((size - rank) / (rank + 1) * rate / (1 - rate))
-        rank += 1
-    return rank
+    def budgets(self) -> dict[str, int]:
+        """The N of each threshold that is "1 in N", by action."""
+        thresholds = zip(("tag", "quarantine", "reject"), self, strict=False)
+        return {action: budget(text) for action, text in thresholds if isinstance(text, str)}
 
 
 class Policy:
@@ -87,9 +40,19 @@ class Policy:
             if not config.may_refuse:
                 rule = rule._replace(reject_above=None)
             self._rules[key.lower().removeprefix("@")] = rule
-        self._senders: dict[str, Literal["allowed", "blocked"]] = {}
-        self._senders |= {s.lower().removeprefix("@"): "blocked" for s in config.block_senders}
-        self._senders |= {s.lower().removeprefix("@"): "allowed" for s in config.allow_senders}
+        lists = {signals.BLOCKED: config.block_senders, signals.ALLOWED: config.allow_senders}
+        self._senders = {
+            sender.lower().removeprefix("@"): signal
+            for signal, senders in lists.items()
+            for sender in senders
+        }
+
+    def listed(self, sender: str) -> tuple[Signal, ...]:
+        """The signal of the most exact entry in the sender lists, if there is one."""
+        for key in _keys(sender.lower()) if self._senders else ():
+            if key in self._senders:
+                return (self._senders[key],)
+        return ()
 
     def _lookup(self, address: str) -> Rule | None:
         return next((self._rules[key] for key in _keys(address) if key in self._rules), None)
@@ -97,10 +60,9 @@ class Policy:
     def rule(self, sender: str, recipient: str) -> Rule:
         recipient = recipient.lower()
         rule = (self._rules and self._lookup(recipient)) or self.default
-        if self._senders and (keys := [k for k in _keys(sender.lower()) if k in self._senders]):
-            listed = self._senders[keys[0]]
-            refuse = listed == "blocked" and self._config.may_refuse
-            rule = rule._replace(listed=listed, reject_above=-inf if refuse else None)
+        if listed := self.listed(sender):
+            refuse = signals.BLOCKED in listed and self._config.may_refuse
+            rule = rule._replace(reject_above=-inf if refuse else None)
         if recipient.partition("@")[0] == "postmaster":  # RFC 5321 §4.5.1
             return rule._replace(reject_above=None, quarantine_above=None)
         return rule
@@ -137,20 +99,6 @@ def concerns(config: Config) -> list[str]:
         if isinstance(config.tag_above, float) and value < config.tag_above:
             found.append(f"{key} is below tag_above, and so tags from {value:g} too; raise it")
     return found
-
-
-def decide(
-    rule: Rule, thresholds: Thresholds, score: float, trained: bool
-) -> tuple[Verdict, Action]:
-    if score == SURE_SPAM:
-        return "spam", thresholds.action(inf)
-    if rule.listed == "allowed":
-        return "ham", "delivered"
-    if rule.listed == "blocked":
-        return "spam", thresholds.action(inf)
-    if not trained:
-        return "untrained", "delivered"
-    return thresholds.verdict(score), thresholds.action(score)
 
 
 def _keys(address: str) -> list[str]:

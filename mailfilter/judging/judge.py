@@ -1,0 +1,76 @@
+"""Judges deliveries by one policy and one state of the model."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..mail.excerpt import Excerpt
+from ..store.state import State
+from . import signals
+from .budgets import Budget, HamScores, ham_needed
+from .decision import Decision, Opinion, Signal, Thresholds, decide
+from .policy import Policy, Rule
+
+
+class Facts(NamedTuple):
+    """What is known of a delivery. A file has no envelope, and gets the default rule."""
+
+    excerpt: Excerpt
+    sender: str = ""
+    recipients: Sequence[str] = ("",)
+
+
+class Judge:
+    def __init__(self, policy: Policy, state: State) -> None:
+        self.policy, self.state, self.model = policy, state, state.model
+        self._trained = state.trained
+        self._ham = HamScores(state.head.ham_scored, state.head.ham_highest)
+        self._thresholds: dict[Rule, Thresholds] = {}
+
+    def judge(self, deliveries: Sequence[Facts]) -> Iterator[list[Decision]]:
+        """For each delivery, a decision for each recipient."""
+        excerpts = [facts.excerpt for facts in deliveries]
+        taught = self._taught(excerpts)
+        for facts, opinion, side in zip(deliveries, self._opinions(excerpts), taught, strict=True):
+            gtube = (signals.gtube(opinion.score),) if facts.excerpt.gtube else ()
+            lesson = () if side is None else (signals.TAUGHT[side],)
+            found = gtube + self.policy.listed(facts.sender) + lesson
+            yield [self._decide(opinion, found, facts.sender, to) for to in facts.recipients]
+
+    def judge_files(self, excerpts: Sequence[Excerpt]) -> list[Decision]:
+        return [decisions[0] for decisions in self.judge(list(map(Facts, excerpts)))]
+
+    def reconsider(self, old: Decision, sender: str, recipient: str) -> Decision:
+        """What this policy would have made of the same score."""
+        if old.model_score is None:
+            return old
+        own = [x for x in old.signals if x not in (signals.ALLOWED, signals.BLOCKED)]
+        found = sorted([*own, *self.policy.listed(sender)], key=lambda x: not x.absolute)
+        opinion = Opinion(old.model_score, old.verdict != "untrained")
+        return self._decide(opinion, tuple(found), sender, recipient)
+
+    def thresholds(self, rule: Rule | None = None) -> Thresholds:
+        rule = rule or self.policy.default
+        if rule not in self._thresholds:
+            self._thresholds[rule] = self.policy.thresholds(rule, self._ham)
+        return self._thresholds[rule]
+
+    def budgets(self) -> dict[str, Budget]:
+        """The default rule's, by action."""
+        rates = self.policy.default.budgets()
+        return {x: Budget(n, max(0, ham_needed(n) - self._ham.size)) for x, n in rates.items()}
+
+    def _opinions(self, excerpts: Sequence[Excerpt]) -> Iterator[Opinion]:
+        model = self.model
+        for tokens in model.tokenizer.batches(excerpts):
+            for score, labels in zip(model.scores(tokens), model.labels(tokens), strict=True):
+                yield Opinion(score, self._trained, labels)
+
+    def _taught(self, excerpts: Sequence[Excerpt]) -> Sequence[bool | None]:
+        if not self.model.weights:
+            return [None] * len(excerpts)
+        return self.state.taught([excerpt.digest() for excerpt in excerpts])
+
+    def _decide(
+        self, opinion: Opinion, found: tuple[Signal, ...], sender: str, recipient: str
+    ) -> Decision:
+        return decide(opinion, found, self.thresholds(self.policy.rule(sender, recipient)))

@@ -1,0 +1,85 @@
+"""Decisions, from values alone."""
+
+from math import inf
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailfilter import config as configuration
+from mailfilter.judging.budgets import HamScores, ham_needed
+from mailfilter.judging.decision import Opinion, Signal, Thresholds, decide
+from mailfilter.judging.policy import Policy
+from mailfilter.judging.signals import ALLOWED, BLOCKED, TAUGHT, gtube
+
+ALL_ON = Thresholds(unsure=-0.25, tag=0.25, quarantine=0.8, reject=1)
+SCORES = st.floats(-20, 20)
+
+
+@pytest.mark.parametrize(
+    ("score", "signals", "wanted"),
+    [
+        (-0.25, [], ("ham", "delivered", "")),
+        (0.25, [], ("unsure", "delivered", "")),
+        (0.8, [], ("spam", "tagged", "")),
+        (1.0, [], ("spam", "quarantined", "")),
+        (1.01, [], ("spam", "rejected", "")),
+        (-1.61, [TAUGHT[True]], ("spam", "tagged", "taught")),
+        (0.67, [TAUGHT[True]], ("spam", "tagged", "")),
+        (1.5, [TAUGHT[True]], ("spam", "rejected", "")),
+        (1.5, [TAUGHT[False]], ("ham", "delivered", "taught")),
+        (1.5, [ALLOWED, TAUGHT[True]], ("ham", "delivered", "allowed")),
+        (-1.5, [BLOCKED, TAUGHT[False]], ("spam", "rejected", "blocked")),
+        (-1.5, [gtube(-1.5), ALLOWED], ("spam", "rejected", "gtube")),
+        (0.1, [Signal("a", 0.1), Signal("b", 0.1)], ("spam", "tagged", "")),
+    ],
+)
+def test_verdict_action_and_reason(score, signals, wanted):
+    decision = decide(Opinion(score), tuple(signals), ALL_ON)
+    assert (decision.verdict, decision.action, decision.reason) == wanted
+
+
+@given(SCORES, st.lists(st.sampled_from([ALLOWED, BLOCKED, *TAUGHT.values()])), st.booleans())
+def test_a_signal_that_sets_the_verdict_invents_no_score(score, signals, trained):
+    decision = decide(Opinion(score, trained), tuple(signals), ALL_ON)
+    assert decision.score == decision.model_score == score
+    assert (decision.action == "delivered") == (decision.verdict != "spam")
+
+
+@given(SCORES)
+def test_gtube_scores_1000_and_the_model_keeps_its_own_score(score):
+    decision = decide(Opinion(score, trained=False), (gtube(score),), ALL_ON)
+    assert (decision.score, decision.model_score, decision.verdict) == (1000, score, "spam")
+
+
+def test_a_score_of_1000_is_only_a_score():
+    assert decide(Opinion(1000, trained=False), (), ALL_ON).verdict == "untrained"
+    assert decide(Opinion(1000), (ALLOWED,), ALL_ON).verdict == "ham"
+
+
+def test_an_untrained_model_is_overruled_by_the_administrator_only():
+    verdicts = [
+        decide(Opinion(5, False), (x,), ALL_ON).verdict for x in (TAUGHT[True], ALLOWED, BLOCKED)
+    ]
+    assert verdicts == ["untrained", "ham", "spam"]
+
+
+def test_the_label_follows_the_verdict():
+    opinion = Opinion(-1, labels=("newsletter", "phishing"))
+    assert [decide(opinion, x, ALL_ON).label for x in ((), (BLOCKED,))] == list(opinion.labels)
+
+
+def test_a_harsher_action_below_the_tag_threshold_lowers_it():
+    policy = Policy(configuration.load(None, tag_above=0.9, reject_above=0.5))
+    assert policy.thresholds(policy.default, HamScores(0, ())) == (-0.25, 0.5, inf, 0.5)
+
+
+def test_a_budgets_threshold_mostly_keeps_its_promise():
+    random, kept = Random(0), 0
+    for _ in range(300):  # with uniform scores, the true rate above a threshold is known
+        scores = sorted((random.random() for _ in range(1000)), reverse=True)
+        kept += 1 - HamScores(1000, scores).threshold(50) <= 1 / 50
+    assert 0.78 < kept / 300 < 0.92
+    assert HamScores(ham_needed(2000) - 1, [1.0]).threshold(2000) is None
+    assert HamScores(ham_needed(2000), [1.0]).threshold(2000) == 1
