@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import time
 
@@ -11,8 +12,9 @@ from harness import MAILFILTER, id_in, until, without_stamp
 from mail import HAM, SPAM
 
 from mailfilter import config as configuration
-from mailfilter.mail.excerpt import Excerpt
-from mailfilter.store.recent import Recent, Record
+from mailfilter.mail.excerpt import Excerpt, take_excerpt
+from mailfilter.store.recent import Recent
+from mailfilter.store.records import Delivery, Query, Record, new_id
 
 
 def seen(site, count):
@@ -37,8 +39,46 @@ def test_recent_mail_is_listed_and_filtered(any_site):
         (["--to", "bob", "--since", "1h"], ids[1:]),
         (["--subject", rows[0]["subject"]], ids[1:]),
         (["--action", "rejected"], []),
+        (["--from", "sender5@"], ids[::-1]),
+        (["--from", "<Sender5@example.org>"], ids[::-1]),
+        (["--from", "<ann@a.example>", "--to", "<B@example.com>"], ids[:1]),
+        (["--to", "<ob@b.example>"], []),
+        (["--from", "<>"], []),
+        (["--subject", "%"], []),
     ]:
         assert [row["id"] for row in any_site.json("recent", *flags)] == wanted
+
+
+@pytest.mark.parametrize("key", ["recipient", "sender"])
+def test_an_address_is_found_through_an_index_page_after_page(any_site, monkeypatch, key):
+    recent, batch = Recent(configuration.load(any_site.config)), []
+    for n in range(6000):
+        name = "ann" if n % 10 == 0 else n
+        deliveries = [Delivery(f"{name}@a\0.example"), Delivery("x" * 4000)][: 1 + (n < 5)]
+        envelope, author = (name, n) if n % 20 else (n, name)
+        record = Record(new_id(), "", f"{envelope}@a\0.example", deliveries)
+        record.from_field = f'"not@this.example" <{author}@a\0.example>'
+        batch.append((record, take_excerpt(HAM)))
+    recent.add(batch)
+    postgres = "store" in any_site.settings
+    recent.db.query("ANALYZE") if postgres else None
+    run, plans = recent.db.query, []
+
+    def explained(sql, *values):
+        if "received_for" in sql:
+            plans.append(str(run(f"EXPLAIN {'QUERY PLAN' * (not postgres)} {sql}", *values)))
+        return run(sql, *values)
+
+    monkeypatch.setattr(recent.db, "query", explained)
+    assert (
+        list(recent.find(Query(**{key: "<ann@a\0.example>"}))) == [r for r, _ in batch[::10]][::-1]
+    )
+    plans.clear()
+    assert len(list(recent.find(Query(**{key: "<7@a\0.example>"})))) == 1
+    assert all(
+        re.search("received_for_on_(recipient|sender|author)", plan)
+        for plan in plans[: 2 if key == "sender" else 1]
+    )
 
 
 def test_recent_mail_can_be_switched_off(site):
@@ -50,15 +90,23 @@ def test_recent_mail_can_be_switched_off(site):
 
 
 def test_recent_mail_keeps_to_its_time_and_size(any_site):
-    any_site.configure(limits={"recent_days": 1, "recent_size": 3500})
+    any_site.configure(limits={"recent_days": 1, "recent_size": 5500})
     recent = Recent(configuration.load(any_site.config))
     for hours in (30, 5, 4, 3, 2):
         message_id = f"{int((time.time() - hours * 3600) * 1000):012X}{0:010}"
-        recent.add([(Record(message_id, "", "", [], subject=str(hours)), Excerpt("x" * 1000, ""))])
-    assert [record.subject for record in recent.records()] == ["2", "3", "4", "5"]
+        recent.add(
+            [
+                (
+                    Record(message_id, "", "", [Delivery("b")], subject=str(hours)),
+                    Excerpt("x" * 1000, ""),
+                )
+            ]
+        )
+    assert [record.subject for record in recent.find(Query())] == ["2", "3", "4", "5"]
     recent.expire()
-    assert recent.db.value("SELECT count(*) FROM recent") == 3
-    assert [record.subject for record in recent.records()] == ["2", "3", "4"]
+    for table in ("received", "received_for"):
+        assert recent.db.value(f"SELECT count(*) FROM {table}") == 3
+    assert [record.subject for record in recent.find(Query())] == ["2", "3", "4"]
 
 
 def test_review_asks_about_the_least_sure_first_with_one_key_each(site):

@@ -134,8 +134,9 @@ COMMANDS = {
         _arg("--verdict", "only these", choices=["ham", "unsure", "spam", "untrained", "unscored"]),
         _arg("--action", "only these", choices=[
             "delivered", "tagged", "quarantined", "rejected", "deferred", "refused"]),
-        _arg("--from", "the sender holds this text", "TEXT", dest="sender"),
-        _arg("--to", "a recipient holds this text", "TEXT"),
+        _arg("--from", "the sender or From holds this text, or is this <address>", "TEXT",
+             dest="sender"),
+        _arg("--to", "a recipient holds this text, or is this <address>", "TEXT"),
         _arg("--subject", "the subject holds this text", "TEXT"),
         _limit(20), _JSON,
     ]),

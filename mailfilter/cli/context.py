@@ -15,7 +15,8 @@ from ..learner import Learner, settings_of
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..safe import valid
 from ..sources.labelled import Item, Reader
-from ..store.recent import Recent, Record, clean_id, is_id
+from ..store.recent import Recent
+from ..store.records import Record, clean_id, is_id
 from ..store.state import load_snapshot
 from .output import note, plural, progress
 
@@ -95,17 +96,13 @@ class Context:
         message_id = clean_id(pasted)
         if found := Recent(self.config).get(message_id):
             return found
-        try:
-            record, _, raw = Quarantine(self.config).get(message_id)
-        except StoreError:
-            raise
-        except UserError:
+        if not (held := Quarantine(self.config).get(message_id)):
             days = self.config.limits.recent_days
             kept = f"it is kept for {days:g} days" if days else "limits.recent_days is 0"
             raise UserError(
                 f"{message_id} is not in the recent mail of {self.config.state}; {kept}"
-            ) from None
-        return record, take_excerpt(raw, self.reader.subject_tag, delivered=False)
+            )
+        return held.record, take_excerpt(held.message, self.reader.subject_tag, delivered=False)
 
     def source(self) -> str:
         """Who is teaching."""

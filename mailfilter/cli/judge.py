@@ -13,6 +13,7 @@ from ..judging.signals import MEANINGS
 from ..store.recent import Recent
 from .context import APPLY_SETTINGS, ONE_SIDED, Context
 from .output import counted, emit, more, note, plural, say, table, tracked
+from .records import record_fields
 
 BATCH = 200
 SILENT_AFTER = 30  # seconds; a running daemon reports every ten
@@ -50,11 +51,12 @@ def explain(args: Namespace) -> None:
             fields: dict[str, Any] = {"source": item.source, **_fields(decision)}
             fields |= {key: getattr(decision, key) for key in ("action", "required", "reason")}
             fields |= {"clues": [clue._asdict() for clue in shown], "other_clues": rest}
-            emit(fields | ({"then": then} if then else {}))
+            emit(fields | ({"then": record_fields(then)} if then else {}))
             continue
         say(f"{item.name}: {item.excerpt.subject}".removesuffix(": "))
         if then:
-            say(f"then {then.score:+.2f} {then.verdict}, {then.action}; from {then.sender or '<>'}")
+            was, outcome = then.main.decision, then.main.outcome
+            say(f"then {was.score:+.2f} {was.verdict}, {outcome}; from {then.sender or '<>'}")
         verdict = f"{decision.verdict}{_folder(decision)}; tag above {decision.required:.2f}"
         say(f"score {decision.score:+.2f} {verdict}")
         if decision.reason:

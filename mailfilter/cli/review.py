@@ -14,7 +14,8 @@ from itertools import islice
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
 from ..review import Pool
-from ..store.recent import Recent, Record
+from ..store.recent import Recent
+from ..store.records import Query, Record
 from .context import Context
 from .output import clip, clock, plural, say
 
@@ -28,7 +29,7 @@ def review(args: Namespace) -> None:
     context = Context(args)
     learner = context.live
     state = learner.current()
-    recent = islice(Recent(context.config).messages(args.since or 0), CANDIDATES)
+    recent = islice(Recent(context.config).messages(Query(since=args.since or 0)), CANDIDATES)
     distinct = {excerpt.digest(): (record, excerpt) for record, excerpt in recent}
     taught = state.taught(list(distinct))
     messages = [pair for pair, side in zip(distinct.values(), taught, strict=True) if side is None]
@@ -63,8 +64,8 @@ def review(args: Namespace) -> None:
 def _show(record: Record, excerpt: Excerpt, score: float) -> None:
     width = min(100, shutil.get_terminal_size().columns)
     say()
-    say(f"{record.id}  {clock(record.time)}  score {score:+.2f}  ({record.action})")
-    say(clip(f"From:    {excerpt.sender or record.sender}", width))
+    say(f"{record.id}  {clock(record.time)}  score {score:+.2f}  ({record.main.outcome})")
+    say(clip(f"From:    {excerpt.from_field or record.sender}", width))
     say(clip(f"To:      {', '.join(record.recipients)}", width))
     say(clip(f"Subject: {excerpt.subject}", width))
     text = " ".join(excerpt.text.partition("\n")[2].split())

@@ -3,37 +3,29 @@
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
 from typing import get_args
 
-from msgspec import structs
-
 from ..errors import UserError
-from ..judging.decision import Action, Opinion, decide
+from ..judging.decision import Action
 from ..mail.excerpt import take_excerpt
 from ..store.quarantine import Quarantine
-from ..store.recent import Recent, Record, clean_id
+from ..store.recent import Recent
+from ..store.records import Query, Record, clean_id
 from .context import Context
 from .judge import describe_thresholds
-from .output import clip, clock, emit, note, plural, say, table
+from .output import clock, emit, note, plural, say, table
+from .records import record_fields, show_records
 
 ACTIONS = get_args(Action)
 
 
 def recent(args: Namespace) -> None:
-    def wanted(record: Record) -> bool:
-        texts = (record.sender, " ".join(record.recipients), record.subject)
-        parts = zip((args.sender, args.to, args.subject), texts, strict=True)
-        return (
-            args.verdict in (None, record.verdict)
-            and args.action in (None, record.action)
-            and all(part is None or part.casefold() in text.casefold() for part, text in parts)
-        )
-
-    records = filter(wanted, Recent(Context(args).config).records(args.since or 0))
-    _list(args, list(islice(records, args.limit or None)), "no recent mail matches")
+    texts = {"sender": args.sender, "recipient": args.to, "subject": args.subject}
+    query = Query(since=args.since or 0, verdict=args.verdict, outcome=args.action, **texts)
+    records = map(record_fields, Recent(Context(args).config).find(query))
+    show_records(list(islice(records, args.limit or None)), args.json, "no recent mail matches")
     if next(records, None):
         note("there is more; see --limit")
 
@@ -45,19 +37,14 @@ def what_if(args: Namespace) -> None:
     was: Counter[str] = Counter()
     would: Counter[str] = Counter()
     changed = []
-    for record in Recent(context.config).records(args.since or 0):
-        if record.action in ACTIONS:
-            rule = judge.policy.rule(record.sender, record.recipients[0])
-            trained = record.verdict != "untrained"
-            action = decide(
-                Opinion(record.score, trained),
-                judge.policy.listed(record.sender),
-                judge.thresholds(rule),
-            ).action
-            was[record.action] += 1
+    for record in Recent(context.config).find(Query(since=args.since or 0)):
+        main = record.main
+        if main.outcome in ACTIONS:
+            action = judge.reconsider(main.decision, record.sender, main.recipient).action
+            was[main.outcome] += 1
             would[action] += 1
-            if action != record.action:
-                changed.append(structs.replace(record, action=f"{record.action}>{action}"))
+            if action != main.outcome:
+                changed.append(record_fields(record) | {"action": f"{main.outcome}>{action}"})
     shown = changed[: args.limit or None]
     if args.json:
         emit(
@@ -68,7 +55,7 @@ def what_if(args: Namespace) -> None:
     say()
     table([("", "was", "would be"), *((a, was[a], would[a]) for a in ACTIONS)], "<>>")
     say(f"{len(changed):,} of {plural(was.total(), 'message')} would be treated otherwise")
-    _list(args, shown, "")
+    show_records(shown, json=False)
 
 
 def quarantine(args: Namespace) -> int:
@@ -79,13 +66,18 @@ def quarantine(args: Namespace) -> int:
         args.refuse(f"give an ID to {args.action}; --before is for list and delete")
     context = Context(args, upstream=args.upstream)
     held = Quarantine(context.config)
-    records = [r for r in held.records() if r.time < (args.before or inf)] if batch else []
-    ids = [held.get(clean_id(text))[0].id for text in args.ids] or [r.id for r in records]
+    records = list(held.find(Query(before=args.before or inf)))[::-1] if batch else []
+    ids = list(map(clean_id, args.ids))
+    for message_id in ids:
+        if not held.holds(message_id):
+            raise UserError(f"{message_id} is not in the quarantine")
+    ids = ids or [record.id for record in records]
     if args.action == "list":
-        _list(args, records, "no such mail is held")
+        show_records(list(map(record_fields, records)), args.json, "no such mail is held")
     elif args.action == "show":
         for message_id in ids:
-            _show(args, *held.get(message_id)[::2])
+            if found := held.get(message_id):
+                _show(args, found.record, found.message)
     elif args.action == "delete" and batch and not args.yes:
         say(f"would delete {plural(len(ids), 'message')}; add --yes to do so")
     elif args.action == "delete":
@@ -100,7 +92,9 @@ def _release(context: Context, held: Quarantine, message_id: str) -> int:
     from ..daemon.release import release
 
     judge = context.live_judge()
-    excerpt = take_excerpt(held.get(message_id)[2], context.reader.subject_tag, delivered=False)
+    found = held.get(message_id)
+    assert found
+    excerpt = take_excerpt(found.message, context.reader.subject_tag, delivered=False)
     problems = release(context.config, held, message_id, judge.thresholds().tag)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
@@ -120,34 +114,9 @@ def _show(args: Namespace, record: Record, raw: bytes) -> None:
         return
     excerpt = take_excerpt(raw, delivered=False)
     if args.json:
-        emit(_fields(record) | {"header": excerpt.header.strip(), "text": excerpt.text})
+        emit(record_fields(record) | {"header": excerpt.header.strip(), "text": excerpt.text})
         return
-    say(f"{record.id}  {clock(record.time)}  score {record.score:+.2f}")
+    say(f"{record.id}  {clock(record.time)}  score {record.main.decision.score:+.2f}")
     say(f"from <{record.sender}> to {', '.join(record.recipients)}")
     for line in [*excerpt.header.split("\n"), "", *excerpt.text.split("\n")[1:]]:
         say(line)
-
-
-def _fields(record: Record) -> dict[str, object]:
-    return structs.asdict(record) | {"time": record.time}
-
-
-def _list(args: Namespace, records: Sequence[Record], empty: str) -> None:
-    if args.json:
-        emit(*map(_fields, records))
-    elif records:
-        table(
-            [
-                ("id", "time", "score", "verdict", "action", "from", "to", "subject"),
-                *_rows(records),
-            ],
-            "<<><<<<<",
-        )
-    elif empty:
-        note(empty)
-
-
-def _rows(records: Iterable[Record]) -> Iterable[Sequence[str]]:
-    for r in records:
-        texts = clip(r.sender or "<>", 24), clip(",".join(r.recipients), 24), clip(r.subject, 40)
-        yield r.id, clock(r.time)[5:], f"{r.score:+.2f}", r.verdict, r.action, *texts

@@ -69,7 +69,7 @@ def learn(args: Namespace) -> None:
     if remote and not found:
         say("--all reads a folder from its start again")
     for record in context.records.values():
-        if record.action == "quarantined" and label not in context.config.spam_labels:
+        if record.main.outcome == "quarantined" and label not in context.config.spam_labels:
             say(f"if it is still held, deliver it with: mailfilter quarantine release {record.id}")
     if outcome.learned and outcome.after.one_sided:
         say(ONE_SIDED)
@@ -179,7 +179,11 @@ def _list(
             continue
         if context.args.json:
             fields = {"lesson": key, "time": time, "label": label, "source": source}
-            fields |= {"score_before": prior, "from": excerpt.sender, "subject": excerpt.subject}
+            fields |= {
+                "score_before": prior,
+                "from": excerpt.from_field,
+                "subject": excerpt.subject,
+            }
             emit(fields | ({"support": support[key]} if support else {}))
             continue
         number = support[key] if support else prior

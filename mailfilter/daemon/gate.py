@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import cycle
 from time import monotonic
 from typing import TypeVar
 
-from msgspec import msgpack
+from msgspec.structs import astuple
 
 from .. import log
 from ..config import Config
@@ -22,8 +23,8 @@ from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..relay.transaction import Transaction
 from ..safe import field
 from ..smtp.spool import Spool
-from ..store.quarantine import Quarantine
-from ..store.recent import Record, new_id
+from ..store.quarantine import Held, Quarantine
+from ..store.records import Delivery, Record, new_id
 from . import header_fields
 from .follower import Follower
 from .recorder import Recorder
@@ -60,8 +61,8 @@ class Gate:
 
     async def deliver(self, envelope: Envelope, spool: Spool, relay: Transaction) -> list[Reply]:
         started = monotonic()
-        record = Record(new_id(), envelope.client.address, envelope.sender, envelope.recipients)
-        record.size = spool.size
+        deliveries = list(map(Delivery, envelope.recipients))
+        record = Record(new_id(), envelope.client.address, envelope.sender, deliveries, spool.size)
         excerpt, cause = None, ""
         try:
             if spool.error:
@@ -74,7 +75,9 @@ class Gate:
                     record, envelope, message, decision, treatment, spool, relay
                 )
             else:
-                record.action, record.label, raw = "learned", treatment, spool.message()
+                raw = spool.message()
+                for delivery in deliveries:
+                    delivery.outcome = "learned"
                 learn = self._reports.learn
                 replies = [await _run(self._learning, lambda: learn(envelope, treatment, raw))]
         except Exception as error:
@@ -108,16 +111,16 @@ class Gate:
             if spool.on_disk:
                 ready = await _run(self._reading, read)
                 spool.unload()
-            excerpt, (decision, *_) = await self._scorer.judge(
+            excerpt, decisions = await self._scorer.judge(
                 (lambda: ready) if spool.on_disk else read, envelope
             )
-            record.subject = excerpt.subject
+            record.from_field, record.subject = excerpt.from_field, excerpt.subject
         except Exception as error:
             log.error(f"{record.id} could not be scored: {log.describe(error)}")
-            excerpt, decision = None, UNSCORED
-        record.score, record.verdict = decision.score, decision.verdict
-        record.label = decision.label
-        return excerpt, decision
+            excerpt, decisions = None, [UNSCORED] * len(record.deliveries)
+        for delivery, decision in zip(record.deliveries, decisions, strict=True):
+            delivery.decision, delivery.outcome = decision, decision.action
+        return excerpt, decisions[0]
 
     async def _act(
         self,
@@ -129,7 +132,7 @@ class Gate:
         spool: Spool,
         relay: Transaction,
     ) -> list[Reply]:
-        record.action = action = decision.action
+        action = decision.action
         if action == "rejected":
             return [Reply.of("550 5.7.1 Rejected as spam")]
         if action == "quarantined":
@@ -142,7 +145,7 @@ class Gate:
 
     def _hold(self, record: Record, envelope: Envelope, message: Message) -> None:
         try:
-            self._quarantine.hold(record, msgpack.encode(envelope), message.raw[:])
+            self._quarantine.hold(Held(record, envelope, message.raw[:]))
         except UserError as error:
             raise SmtpError("452 4.3.1 Cannot store the message now", str(error)) from None
 
@@ -153,20 +156,21 @@ class Gate:
         return error.cause if isinstance(error, SmtpError) else log.describe(error)
 
     def _account(self, record: Record, replies: list[Reply], cause: str, seconds: float) -> None:
-        record.reply = code = min(replies).code  # with LMTP, the best of the recipients' replies
-        if code >= 300 and record.action != "rejected":
-            record.action = "deferred" if code < 500 else "refused"
-        row = self._row
-        row[_COUNTS[record.action]] += 1
-        row[_COUNTS[record.verdict]] += record.action != "learned"
+        for delivery, reply in zip(record.deliveries, cycle(replies)):  # LMTP has one for each
+            delivery.reply = reply.code
+            if not reply.ok and delivery.outcome != "rejected":
+                delivery.outcome = "deferred" if reply.code < 500 else "refused"
+        row, (_, decision, outcome, code) = self._row, astuple(record.main)
+        row[_COUNTS[outcome]] += 1
+        row[_COUNTS[decision.verdict]] += outcome != "learned"
         row[Count.BYTES] += record.size
         row[Count.SECONDS] += seconds
         more = len(record.recipients) - 1
         log.info(
             f"{record.id} client={record.client or 'local'} from=<{field(record.sender)}> "
             f"to=<{field(record.recipients[0])}>{f'+{more}' if more else ''} size={record.size} "
-            f"score={record.score:.2f} verdict={record.verdict} ms={seconds * 1000:.1f} "
-            f"reply={code}{f' cause={cause!a}' if cause else ''} action={record.action}"
+            f"score={decision.score:.2f} verdict={decision.verdict} ms={seconds * 1000:.1f} "
+            f"reply={code}{f' cause={cause!a}' if cause else ''} action={outcome}"
         )
 
 

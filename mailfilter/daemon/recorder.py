@@ -10,10 +10,11 @@ from ..config import Config
 from ..counters import Count, Row
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
-from ..store.recent import FLUSH_SECONDS, Recent, Record
+from ..store.recent import FLUSH_SECONDS, Recent
+from ..store.records import Record
 
 MAX_WAITING = 5000
-BATCH = 250  # messages to a row; one look-up reads a whole row
+BATCH = 1000  # messages to a transaction
 HOUSEKEEPING_SECONDS = 10
 
 

@@ -4,11 +4,10 @@ import asyncio
 import fcntl
 from pathlib import Path
 
-from msgspec import msgpack
+from msgspec import structs
 
 from ..config import Config
 from ..errors import UserError
-from ..judging.decision import Decision
 from ..mail.envelope import Envelope
 from ..mail.headers import Message
 from ..relay.replies import Reply, SmtpError
@@ -31,10 +30,16 @@ def release(config: Config, quarantine: Quarantine, message_id: str, required: f
 
 
 def _release(config: Config, quarantine: Quarantine, message_id: str, required: float) -> list[str]:
-    record, packed, raw = quarantine.get(message_id)
-    envelope = msgpack.decode(packed, type=Envelope)
-    decision = Decision(
-        record.score, (), record.score, required, "ham", "ham", "delivered", "released"
+    if not (held := quarantine.get(message_id)):
+        raise UserError(f"{message_id} is not in the quarantine")
+    record, envelope, raw = held
+    decision = structs.replace(
+        record.main.decision,
+        required=required,
+        verdict="ham",
+        label="ham",
+        action="delivered",
+        reason="released",
     )
     fields = header_fields.fields(record.id, decision, envelope.client, config.hostname)
     try:
@@ -46,9 +51,10 @@ def _release(config: Config, quarantine: Quarantine, message_id: str, required: 
     if len(left) == len(replies):
         raise UserError(f"{message_id} stays in the quarantine: {'; '.join(problems)}")
     if left:
-        record.recipients = envelope.recipients = [envelope.recipients[at] for at in left]
+        record.deliveries = [record.deliveries[at] for at in left]
+        envelope.recipients = [envelope.recipients[at] for at in left]
         envelope.rcpts = [envelope.rcpts[at] for at in left]
-        quarantine.narrow(record, msgpack.encode(envelope))
+        quarantine.narrow(record, envelope)
     else:
         quarantine.delete([message_id])
     return problems

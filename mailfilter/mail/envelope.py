@@ -1,6 +1,11 @@
 """Who sends a message to whom."""
 
+import re
+
 from msgspec import Struct
+
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"(?!@)|\([^()]*\)')
+_ADDRESS = re.compile(r"[^\s<>,;:]*@[^\s<>,;]+")
 
 
 class Client(Struct, frozen=True):
@@ -19,3 +24,11 @@ class Envelope(Struct):
     mail: bytes  # the command, as written
     recipients: list[str] = []
     rcpts: list[bytes] = []
+
+
+def address_in(field: str) -> str:
+    """The address in a From field, and not one that its display name or a comment holds."""
+    if '"' in field or "(" in field:
+        field = _QUOTED.sub("", field)
+    match = _ADDRESS.search(field, field.rfind("<") + 1)
+    return match[0] if match else ""

@@ -55,7 +55,7 @@ class Excerpt(NamedTuple):
         return self.text.partition("\n")[0]
 
     @property
-    def sender(self) -> str:
+    def from_field(self) -> str:
         return self.header.split("\n", 2)[1][5:] if self.header.startswith("\nfrom:") else ""
 
     @property

@@ -1,32 +1,35 @@
 """Copy a store to one SQLite file and back, while it is in use and whichever database holds it."""
 
 import os
-from contextlib import closing
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from ..config import Config
 from ..errors import UserError
 from . import files, schema
-from .connect import connect
-from .database import Database, SQLite
+from .connect import connect, connect_file
+from .database import Database
 from .log import Log, read_head, write_head
 
 _TRANSIENT = ("log", "nodes")
-_PAGES = {"quarantine": 4, "recent": 20}  # rows at a time, where they are large
+_IN_EVERY_FORMAT = {"ledger", "recent", "quarantine"}
 
 
 def backup(config: Config, path: Path) -> int:
     """Returns the number of lessons."""
-    occupied = path.exists() and (not path.is_file() or path.stat().st_size)
-    if occupied and not (path.is_file() and SQLite(path, "ledger", live=False).holds_parts()):
+    if path.exists() and (not path.is_file() or (path.stat().st_size and not _format(path))):
         raise UserError(f"{path} exists and is not an earlier backup: name a new file")
     with files.replacing(path) as draft:
         for part in schema.PARTS:
             with (
                 closing(connect(config, part)) as live,
-                closing(SQLite(draft, part, live=False)) as copy,
+                closing(connect_file(draft, part)) as copy,
                 live.transaction(write=False),
                 copy.transaction(write=True),
             ):
@@ -37,46 +40,72 @@ def backup(config: Config, path: Path) -> int:
 
 
 def restore(config: Config, path: Path, replace: bool) -> int:
-    """Replace the ledger. Held and recent mail are added to what is there, so none is lost."""
-    with closing(SQLite(path, "ledger", live=False)) as saved:
-        path.open("rb").close()  # a missing or unreadable file is named as such
-        if not saved.holds_parts():
-            raise UserError(f"{path} is not a mailfilter backup")
-        if saved.value("PRAGMA quick_check") != "ok":
-            raise UserError(f"{path} is damaged; nothing was restored")
-        log = Log(config)
-        with closing(log.db), log.db.transaction(write=True):
-            old = read_head(log.db)
-            if old.sizes and not replace:
-                lessons = sum(old.sizes.values())
-                raise UserError(f"this would replace {lessons:,} lessons; add --yes to do so")
-            for table in schema.PARTS["ledger"]:
-                log.db.query(f"DELETE FROM {table}")
-            _copy(saved, log.db)
-            head = read_head(saved)
-            position = max(old.position, head.position) + 1
-            head = structs.replace(head, position=position, stamp=os.urandom(16))
-            write_head(log.db, head)
-            log.catch_up(None)  # leaves a snapshot, so that workers need not count
-        log.ring(head.stamp)
-    for part in ("quarantine", "recent"):
-        with (
-            closing(SQLite(path, part, live=False)) as saved,
-            closing(connect(config, part)) as live,
-            live.transaction(write=True),
-        ):
-            _copy(saved, live)
+    """Replace the ledger. The other parts are added to what is there, so no mail is lost."""
+    with _readable(config, path) as file:
+        with closing(connect_file(file, "ledger")) as saved:
+            lessons = _restore_ledger(config, saved, replace)
+        for part in schema.PARTS.keys() - {"ledger"}:
+            with (
+                closing(connect_file(file, part)) as saved,
+                closing(connect(config, part)) as live,
+                live.transaction(write=True),
+            ):
+                _copy(saved, live)
+    return lessons
+
+
+def _restore_ledger(config: Config, saved: Database, replace: bool) -> int:
+    log = Log(config)
+    with closing(log.db), log.db.transaction(write=True):
+        old = read_head(log.db)
+        if old.sizes and not replace:
+            lessons = sum(old.sizes.values())
+            raise UserError(f"this would replace {lessons:,} lessons; add --yes to do so")
+        for table in schema.PARTS["ledger"]:
+            log.db.query(f"DELETE FROM {table}")
+        _copy(saved, log.db)
+        head = read_head(saved)
+        position = max(old.position, head.position) + 1
+        head = structs.replace(head, position=position, stamp=os.urandom(16))
+        write_head(log.db, head)
+        log.catch_up(None)  # leaves a snapshot, so that workers need not count
+    log.ring(head.stamp)
     return sum(head.sizes.values())
 
 
+@contextmanager
+def _readable(config: Config, path: Path) -> Iterator[Path]:
+    """A sound backup. One of an earlier format is copied, as opening it will migrate it."""
+    path.open("rb").close()  # a missing or unreadable file is named as such
+    if not (version := _format(path)):
+        raise UserError(f"{path} is not a mailfilter backup")
+    if _ask(path, "PRAGMA quick_check") != [("ok",)]:
+        raise UserError(f"{path} is damaged; nothing was restored")
+    if version >= schema.VERSION:
+        yield path
+        return
+    with files.scratch(files.state_folder(config.state) / "restore.db") as copy:
+        shutil.copyfile(path, copy)
+        for part in schema.PARTS:  # all before any is restored, in case the disk fills up
+            with closing(connect_file(copy, part)) as db:
+                db.has_table("versions")
+        yield copy
+
+
+def _format(path: Path) -> int:
+    """0 if it is no backup."""
+    versions = dict(_ask(path, "SELECT part, version FROM versions"))
+    return min(versions.values()) if versions.keys() >= _IN_EVERY_FORMAT else 0
+
+
+def _ask(path: Path, sql: str) -> list[Any]:
+    """Nothing, if the file cannot answer. Asking changes nothing in it."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as connection:
+        return connection.execute(sql).fetchall()
+    return []
+
+
 def _copy(source: Database, target: Database) -> None:
-    for table, columns in schema.PARTS[source.part].items():
-        if table in _TRANSIENT:
-            continue
-        key = columns.split()[0]
-        order = f"ORDER BY {key} LIMIT {_PAGES.get(table, 2000)}"
-        rows = source.query(f"SELECT * FROM {table} {order}")
-        while rows:
-            marks = ",".join("?" * len(rows[0]))
-            target.many(f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING", rows)
-            rows = source.query(f"SELECT * FROM {table} WHERE {key} > ? {order}", rows[-1][0])
+    for table in schema.PARTS[source.part].keys() - _TRANSIENT:
+        for rows in source.pages(table, 4 if table == "held" else 2000):
+            target.insert(table, rows)

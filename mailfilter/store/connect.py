@@ -1,17 +1,76 @@
-"""Choose the database that the config names."""
+"""Open a part of the store, and bring it to the present format.
+
+Each part is created or migrated in one transaction, by whichever process comes first. The others
+wait for it.
+"""
+
+from pathlib import Path
 
 from ..config import Config
-from ..errors import missing_extra
-from . import files
-from .database import Database, SQLite
+from ..errors import StoreError, UserError, missing_extra
+from . import database, files, schema
+from .database import Database
+from .sqlite import SQLite
+
+MIGRATION_TIMEOUT = 3600  # seconds
 
 
 def connect(config: Config, part: str) -> Database:
     folder = files.state_folder(config.state)
     if not config.store:
-        return SQLite(folder / f"{part}.db", part)
+        return SQLite(folder / f"{part}.db", part, _prepare)
     try:
         from .postgres import Postgres
     except ImportError:
         raise missing_extra("postgres") from None
-    return Postgres(config.store, part)
+    return Postgres(config.store, part, _prepare)
+
+
+def connect_file(path: Path, part: str) -> Database:
+    """To a part of a backup."""
+    return SQLite(path, part, _prepare, live=False)
+
+
+def _prepare(db: Database) -> None:
+    found = _version(db)
+    if found == schema.VERSION:
+        return
+    if found:
+        db.wait_for_locks(MIGRATION_TIMEOUT)
+    try:
+        with db.transaction(write=True):
+            _upgrade(db)
+    except StoreError as error:
+        if not found:
+            raise
+        raise StoreError(f"{error}; it stays whole, in store format {found}") from None
+    db.wait_for_locks(database.LOCK_TIMEOUT)
+    if found:
+        db.scrub()  # or the journal would stay as large as the store
+
+
+def _upgrade(db: Database) -> None:
+    found = _version(db)  # another process may have come first
+    if found is None:
+        db.lock_schema()
+        db.query("CREATE TABLE IF NOT EXISTS versions (part TEXT PRIMARY KEY, version INTEGER)")
+        for table in schema.PARTS[db.part]:
+            db.create(table)
+        db.query("INSERT INTO versions VALUES (?, ?)", db.part, schema.VERSION)
+    elif found == 1:
+        from .format1 import migrate
+
+        migrate(db)
+        db.query("UPDATE versions SET version = 2 WHERE part = ?", db.part)
+
+
+def _version(db: Database) -> int | None:
+    if not db.has_table("versions"):
+        return None
+    version: int | None = db.value("SELECT version FROM versions WHERE part = ?", db.part)
+    if version is not None and version > schema.VERSION:
+        raise UserError(
+            f"{db.name} was written by a newer mailfilter (store format {version}; "
+            f"this one reads {schema.VERSION}): upgrade mailfilter, or restore an older backup"
+        )
+    return version

@@ -4,7 +4,9 @@ Whoever makes a file, it takes the folder's owner and group, so that a command r
 a member of the group leaves it usable by the service.
 """
 
+import glob
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,8 +47,12 @@ def create(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a new file to fill, which then takes the place of `path` in one step."""
+def scratch(path: Path) -> Iterator[Path]:
+    """Give a new, hidden file beside `path`, and remove it afterwards."""
+    for left in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 12}"):
+        with suppress(OSError):  # by a process that was killed
+            if left.stat().st_mtime < time.time() - 3600:
+                left.unlink()
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         create(draft)
@@ -54,6 +60,13 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
         yield draft
-        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a new file to fill, which then takes the place of `path` in one step."""
+    with scratch(path) as draft:
+        yield draft
+        draft.replace(path)

@@ -127,7 +127,7 @@ class StoredLedger:
 
     def load(self, keys: Sequence[int]) -> list[Lesson]:
         missing = [key for key in keys if key not in self._lessons]
-        self._keep(list(self._db.among(f"{_LESSON} WHERE id IN (?)", missing)))
+        self._keep(self._db.among(f"{_LESSON} WHERE id IN (?)", missing))
         return [self._lessons[key] for key in keys if key in self._lessons]
 
     def pick(self, spam: bool, place: int) -> Lesson:

@@ -6,7 +6,6 @@ was restored to another state, counts the lessons afresh. So it never mixes two 
 """
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -81,10 +80,6 @@ class Log:
         if state.head.stamp:
             save_snapshot(self.snapshot, state)
             self._saved = state.head.position
-            for draft in self.snapshot.parent.glob(f".{self.snapshot.name}.*"):
-                with suppress(OSError):  # left by a process that was killed
-                    if draft.stat().st_mtime < time.time() - 600:
-                        draft.unlink()
 
     @contextmanager
     def changing(self) -> Iterator["Turn"]:

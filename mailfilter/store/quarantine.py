@@ -1,50 +1,59 @@
 """Whole messages that wait for an administrator. Nothing here expires by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import msgpack
 
 from ..config import Config
-from ..errors import StoreError, UserError
+from ..errors import StoreError
+from ..mail.envelope import Envelope
 from .connect import connect
-from .recent import Record
+from .records import Query, Record, Records
+
+
+class Held(NamedTuple):
+    record: Record
+    envelope: Envelope
+    message: bytes
 
 
 class Quarantine:
     def __init__(self, config: Config) -> None:
         self.db = connect(config, "quarantine")
+        self._records = Records(self.db, "held")
         self._capacity = config.limits.quarantine_size
 
-    def hold(self, record: Record, envelope: bytes, message: bytes) -> None:
+    def hold(self, held: Held) -> None:
         """Durable on return."""
         with self.db.transaction(write=True):
-            if self.usage()[1] + len(message) > self._capacity:
+            if self.usage()[1] + len(held.message) > self._capacity:
                 raise StoreError("the quarantine is full: delete some, or raise quarantine_size")
-            row = record.id, record.time, len(message), msgpack.encode(record), envelope, message
-            self.db.query("INSERT INTO quarantine VALUES (?, ?, ?, ?, ?, ?)", *row)
+            self._records.add([(held.record, [msgpack.encode(held.envelope), held.message])])
 
     def usage(self) -> tuple[int, int]:
         """Messages and bytes."""
-        count, size = self.db.query("SELECT count(*), sum(size) FROM quarantine")[0]
-        return count, int(size or 0)
+        return self._records.usage()
 
-    def records(self) -> list[Record]:
-        """Oldest first."""
-        rows = self.db.query("SELECT record FROM quarantine ORDER BY time")
-        return [msgpack.decode(data, type=Record) for (data,) in rows]
+    def find(self, query: Query) -> Iterator[Record]:
+        """Newest first."""
+        return self._records.find(query)
 
-    def get(self, message_id: str) -> tuple[Record, bytes, bytes]:
-        """The record, the envelope and the message."""
-        sql = "SELECT record, envelope, message FROM quarantine WHERE id = ?"
-        for record, envelope, message in self.db.query(sql, message_id):
-            return msgpack.decode(record, type=Record), envelope, message
-        raise UserError(f"{message_id} is not in the quarantine")
+    def holds(self, message_id: str) -> bool:
+        return bool(self._records.get(message_id, "id"))
 
-    def narrow(self, record: Record, envelope: bytes) -> None:
+    def get(self, message_id: str) -> Held | None:
+        found = self._records.get(message_id, "envelope, message")
+        return Held(found[0], msgpack.decode(found[1], type=Envelope), found[2]) if found else None
+
+    def narrow(self, record: Record, envelope: Envelope) -> None:
         """Keep a message for fewer recipients."""
-        sql = "UPDATE quarantine SET record = ?, envelope = ? WHERE id = ?"
-        self.db.query(sql, msgpack.encode(record), envelope, record.id)
+        with self.db.transaction(write=True):
+            self._records.replace(record)
+            sql = "UPDATE held SET envelope = ? WHERE id = ?"
+            self.db.query(sql, msgpack.encode(envelope), record.id)
 
     def delete(self, ids: Sequence[str]) -> None:
-        list(self.db.among("DELETE FROM quarantine WHERE id IN (?)", ids))
+        with self.db.transaction(write=True):
+            self._records.delete(ids)
         self.db.scrub()

@@ -1,40 +1,59 @@
 """The tables of each part of the store, in SQL that SQLite and PostgreSQL both read.
 
-A released format never changes: a new one gets the next version, and a migration.
+A released format never changes: a new one gets the next version, and a migration. Text from mail
+is BYTEA, as UTF-8, so that no database's encoding or collation has a say in it.
 """
 
-VERSION = 1
+from typing import NamedTuple
+
+VERSION = 2
+
+
+class Table(NamedTuple):
+    """ROWKEY is a number by which the table is ordered. A `?` allows NULL."""
+
+    columns: str
+    key: str
+    indexes: tuple[str, ...] = ()
+
+    @property
+    def types(self) -> dict[str, str]:
+        return dict(column.split() for column in self.columns.split(","))
+
+
+# Who had which message. `sender` is the envelope's and `author` the address in From.
+_DELIVERIES = Table(
+    """id TEXT, recipient BYTEA, sender BYTEA, author BYTEA, from_field BYTEA, subject BYTEA,
+    verdict TEXT, outcome TEXT, score FLOAT""",
+    "id, recipient",
+    ("recipient, id", "sender, id", "author, id"),
+)
 
 # With SQLite each part is a file of its own, so a long import never holds up mail.
 PARTS = {
     "ledger": {
-        "head": "id BIGINT PRIMARY KEY, stamp BYTEA NOT NULL, data BYTEA NOT NULL",
-        "lessons": """id ROWKEY, digest BYTEA NOT NULL UNIQUE, label TEXT NOT NULL,
-            spam INTEGER NOT NULL, source TEXT NOT NULL, time DOUBLE PRECISION NOT NULL,
-            prior DOUBLE PRECISION, weight BIGINT NOT NULL, streak BIGINT NOT NULL,
-            effects BYTEA NOT NULL, replaced BYTEA""",
-        "excerpts": "id ROWKEY, data BYTEA NOT NULL",
-        "cursors": "name TEXT PRIMARY KEY, value TEXT NOT NULL",
-        "log": """position ROWKEY, previous BYTEA NOT NULL, size BIGINT NOT NULL,
-            data BYTEA NOT NULL""",
+        "head": Table("id BIGINT, stamp BYTEA, data BYTEA", "id"),
+        "lessons": Table(
+            """id ROWKEY, digest BYTEA, label TEXT, spam INTEGER, source TEXT, time FLOAT,
+            prior FLOAT?, weight BIGINT, streak BIGINT, effects BYTEA, replaced BYTEA?""",
+            "id",
+            ("digest", "spam, id, prior", "source, time"),
+        ),
+        "excerpts": Table("id ROWKEY, data BYTEA", "id"),
+        "cursors": Table("name TEXT, value TEXT", "name"),
+        "log": Table("position ROWKEY, previous BYTEA, size BIGINT, data BYTEA", "position"),
     },
     "recent": {
-        "recent": """id TEXT PRIMARY KEY, oldest DOUBLE PRECISION NOT NULL,
-            newest DOUBLE PRECISION NOT NULL, size BIGINT NOT NULL, records BYTEA NOT NULL,
-            excerpts BYTEA NOT NULL""",
-        "nodes": "name TEXT PRIMARY KEY, position BIGINT NOT NULL, time DOUBLE PRECISION NOT NULL",
+        "received": Table("id TEXT, size BIGINT, record BYTEA, excerpt BYTEA", "id", ("id, size",)),
+        "received_for": _DELIVERIES,
+        "nodes": Table("name TEXT, position BIGINT, time FLOAT", "name"),
     },
     "quarantine": {
-        "quarantine": """id TEXT PRIMARY KEY, time DOUBLE PRECISION NOT NULL, size BIGINT NOT NULL,
-            record BYTEA NOT NULL, envelope BYTEA NOT NULL, message BYTEA NOT NULL""",
+        "held": Table(
+            "id TEXT, size BIGINT, record BYTEA, envelope BYTEA, message BYTEA", "id", ("id, size",)
+        ),
+        "held_for": _DELIVERIES,
     },
 }
 
-INDEXES = {
-    "ledger": {
-        "lessons_by_side": "lessons (spam, id, prior)",
-        "lessons_by_source": "lessons (source, time)",
-    },
-    "recent": {"recent_by_time": "recent (newest, oldest, size)"},
-    "quarantine": {"quarantine_by_time": "quarantine (time, size)"},
-}
+TABLES = {name: table for part in PARTS.values() for name, table in part.items()}

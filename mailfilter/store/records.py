@@ -1,0 +1,196 @@
+"""What became of a message, for each recipient, and how such records are found.
+
+Recent mail and the quarantine each have a table of messages, and beside it one of deliveries,
+which repeats what a search may ask for. An id starts with its time, so it orders both.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+from ..errors import UserError
+from ..judging.decision import UNSCORED, Action, Decision
+from ..mail.envelope import address_in
+from .database import Database, Row
+
+# The decision's action, unless the upstream or we could not carry it out.
+Outcome = Literal[Action, "deferred", "refused", "learned"]
+
+_ID = re.compile(r"[0-9A-F]{22}")
+_PAGE = 500
+_KEY_BYTES = 400  # more than any real address, and few enough for PostgreSQL to index
+
+
+class Delivery(Struct):
+    recipient: str
+    decision: Decision = UNSCORED
+    outcome: Outcome = "deferred"
+    reply: int = 0
+
+
+class Record(Struct):
+    id: str
+    client: str
+    sender: str
+    deliveries: list[Delivery]
+    size: int = 0
+    from_field: str = ""
+    subject: str = ""
+
+    @property
+    def time(self) -> float:
+        return time_of(self.id)
+
+    @property
+    def recipients(self) -> list[str]:
+        return [delivery.recipient for delivery in self.deliveries]
+
+    @property
+    def main(self) -> Delivery:
+        """The one that stands for the message: the first with the best reply."""
+        return min(self.deliveries, key=lambda delivery: delivery.reply)
+
+
+class Query(Struct, kw_only=True):
+    """A text is looked for anywhere in its field, and an address in <> through an index."""
+
+    since: float = 0
+    before: float = inf
+    verdict: str | None = None
+    outcome: str | None = None
+    sender: str | None = None  # on the envelope, or in From
+    recipient: str | None = None
+    subject: str | None = None
+
+
+def new_id() -> str:
+    """Milliseconds since 1970, microseconds and 28 random bits, in hexadecimal."""
+    milli, micro = divmod(time.time_ns() // 1000, 1000)
+    return f"{milli:012X}{micro:03X}{os.urandom(4).hex().upper()[:7]}"
+
+
+def clean_id(text: str) -> str:
+    """An id as it may be pasted from a header, a log line or a bounce."""
+    match = _ID.search(text.upper())
+    if not match:
+        raise UserError(f"{text[:40]!r} is not an id: it has 22 digits and letters from A to F")
+    return match[0]
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text.upper()))
+
+
+def time_of(message_id: str) -> float:
+    return int(message_id[:12], 16) / 1000
+
+
+def first_id(seconds: float) -> str:
+    """Ids from that time on are above this, and earlier ones below."""
+    return f"{int(min(max(0, seconds * 1000), 16**12 - 1)):012X}"
+
+
+_encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Record).decode
+
+
+class Records:
+    """A table whose rows start with the id, a size and the record."""
+
+    def __init__(self, db: Database, table: str) -> None:
+        self._db, self._table, self._deliveries = db, table, f"{table}_for"
+
+    def add(self, messages: Sequence[tuple[Record, Sequence[bytes]]]) -> None:
+        """Each record comes with the table's other columns; the last of them gives the size."""
+        rows = [(record.id, len(data[-1]), _encode(record), *data) for record, data in messages]
+        self._db.insert(self._table, rows)
+        self._db.insert(self._deliveries, [row for x, _ in messages for row in _deliveries(x)])
+
+    def get(self, message_id: str, columns: str) -> Row | None:
+        """The record and these columns."""
+        sql = f"SELECT record, {columns} FROM {self._table} WHERE id = ?"
+        return next(
+            ((_decode(data), *rest) for data, *rest in self._db.query(sql, message_id)), None
+        )
+
+    def find(self, query: Query) -> Iterator[Record]:
+        """Newest first."""
+        last = first_id(query.before)
+        while ids := self._page(query, last):
+            rows = self._db.among(f"SELECT id, record FROM {self._table} WHERE id IN (?)", ids)
+            yield from (_decode(data) for _, data in sorted(rows, reverse=True))
+            last = ids[-1]
+
+    def replace(self, record: Record) -> None:
+        sql = f"UPDATE {self._table} SET record = ? WHERE id = ?"
+        self._db.query(sql, _encode(record), record.id)
+        self._db.query(f"DELETE FROM {self._deliveries} WHERE id = ?", record.id)
+        self._db.insert(self._deliveries, _deliveries(record))
+
+    def delete(self, ids: Sequence[str]) -> None:
+        for table in (self._table, self._deliveries):
+            self._db.among(f"DELETE FROM {table} WHERE id IN (?)", ids)
+
+    def delete_through(self, last_id: str) -> None:
+        for table in (self._table, self._deliveries):
+            self._db.query(f"DELETE FROM {table} WHERE id <= ?", last_id)
+
+    def usage(self) -> tuple[int, int]:
+        """Messages and bytes."""
+        count, size = self._db.query(f"SELECT count(*), sum(size) FROM {self._table}")[0]
+        return count, int(size or 0)
+
+    def _page(self, query: Query, last: str) -> list[str]:
+        holds = self._db.contains.format
+        tests: dict[str, object] = {"id < ?": last, "id >= ?": first_id(query.since)}
+        tests |= {"verdict = ?": query.verdict, "outcome = ?": query.outcome}
+        tests[holds("subject")] = query.subject and _key(query.subject)
+        if (to := _exact(query.recipient)) is not None:
+            tests["recipient = ?"] = to
+        elif query.recipient:
+            tests[holds("recipient")] = _key(query.recipient)
+        # One search for each column that can name the sender, so that each uses its own index.
+        either: list[dict[str, object]] = [{}]
+        if (sender := _exact(query.sender)) is not None:
+            either = [
+                {f"{column} = ?": sender} for column in ["sender", "author"][: 1 + bool(sender)]
+            ]
+        elif query.sender:
+            either = [{holds(column): _key(query.sender)} for column in ("sender", "from_field")]
+        ids = set()
+        for more in either:
+            given = {test: x for test, x in (tests | more).items() if x not in (None, "")}
+            sql = f"""SELECT DISTINCT id FROM {self._deliveries} WHERE {" AND ".join(given)}
+                ORDER BY id DESC LIMIT {_PAGE}"""
+            ids |= {found for (found,) in self._db.query(sql, *given.values())}
+        return sorted(ids, reverse=True)[:_PAGE]
+
+
+def _deliveries(record: Record) -> list[Row]:
+    from_field = record.from_field
+    shared = _key(record.sender), _key(address_in(from_field)), _key(from_field)
+    subject = record.subject.casefold().encode()
+    return [
+        (
+            record.id,
+            _key(x.recipient),
+            *shared,
+            subject,
+            x.decision.verdict,
+            x.outcome,
+            x.decision.score,
+        )
+        for x in record.deliveries
+    ]
+
+
+def _key(text: str) -> bytes:
+    return text.casefold().encode(errors="replace")[:_KEY_BYTES]
+
+
+def _exact(text: str | None) -> bytes | None:
+    return _key(text[1:-1]) if text and text[0] + text[-1] == "<>" else None
