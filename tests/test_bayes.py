@@ -136,6 +136,11 @@ def test_bad_options_are_named(options):
         Classifier(**options)
 
 
+def test_a_misspelt_option_is_named():
+    with pytest.raises(ValueError, match="min_cuont"):
+        Classifier(min_cuont=2)
+
+
 def test_the_textbook_exercises():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/classics.py"], text=True)
     answers = [line.rpartition(": ")[2] for line in printed.splitlines()]

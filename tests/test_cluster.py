@@ -8,6 +8,8 @@ import pytest
 from harness import id_in, until
 from mail import HAM, SPAM
 
+from mailfilter.store import schema
+
 
 @pytest.fixture
 def nodes(new_site, postgres):
@@ -61,7 +63,7 @@ def test_a_database_restored_to_an_earlier_state_is_noticed(
 ):
     one, two = nodes
     name = one.settings["store"].rpartition("/")[2]
-    tables = ["head", "lessons", "excerpts", "log"]
+    tables = list(schema.PARTS["ledger"])
     postgres.execute(*(f"CREATE TABLE old_{t} AS TABLE {t}" for t in tables), database=name)
     one.learn("spam", [HAM])
     assert two.classify(HAM)[0]["verdict"] == "spam"

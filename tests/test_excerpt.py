@@ -32,12 +32,12 @@ def multipart(*parts, kind=b"mixed", name=b"b"):
 
 
 def evidence(raw):
-    (tokens,) = TOKENIZER.each([take_excerpt(raw)])
+    (tokens,) = TOKENIZER.each([take_excerpt(raw).document])
     return tokens.slots[tokens.slots < HEADER].tolist()
 
 
 def names(raw):
-    return set(TOKENIZER.spell(take_excerpt(raw)).values())
+    return set(TOKENIZER.spell(take_excerpt(raw).document).values())
 
 
 B64 = base64.encodebytes(UTF8)
@@ -167,15 +167,25 @@ def test_gtube_is_found_wherever_it_is():
     filler = b"words " * 5000
     encoded = part(base64.encodebytes(GTUBE.encode()), b"text/html", b"base64")
     for raw in (part(filler + GTUBE.encode() + filler), encoded):
-        assert take_excerpt(raw).header.endswith(GTUBE)
+        assert take_excerpt(raw).gtube
 
 
 def test_what_makes_two_messages_the_same():
-    def digest(head=b"", name=b"1", body=b"a b\n>From c " * 100):
-        return take_excerpt(head + b"From: a@b\nMessage-ID: <%b>\n\n%b" % (name, body)).digest()
+    def digest(head=b"", name=b"1", body=b"a b=\n>From c " * 100):
+        raw = head + b"From: a@b\nMessage-ID: <%b>\n\n%b" % (name, body)
+        return take_excerpt(raw, ["<junk>", "**"]).digest
 
-    assert digest() == digest(b"Received: by x\n") == digest(body=b"a\r\n b\nFrom c " * 100)
-    assert len({digest(), digest(name=b"2"), digest(body=b"other")}) == 3
+    quoted = b"Content-Transfer-Encoding: quoted-printable\n"
+    assert digest() == digest(b"Received: by x\n") == digest(body=b"a\r\n b=\nFrom c " * 100)
+    assert digest() == digest(quoted, body=b"a b=3D\nFr=\nom c " * 100)
+    assert digest(body=b"a=" * 300_000) == digest(quoted, body=b"a=3D=\r\n" * 300_000)
+    assert len({digest(b"Subject: %ba\n" % tag) for tag in (b"", b"<junk> ", b"** ")}) == 1
+    middles = [digest(body=b"word " * 100_000 + x + b"word " * 1000) for x in (b"a", b"b")]
+    others = [digest(), digest(name=b"2"), digest(body=b"other"), digest(b"Subject: a\n")]
+    assert len({*others, *middles}) == 6
+    scans = [multipart(part(b"hi"), part(x, b"application/pdf", b"base64")) for x in (b"QQ", b"Qg")]
+    assert take_excerpt(scans[0]).digest != take_excerpt(scans[1]).digest
+    assert Excerpt.of_text("a text").digest == take_excerpt(b"a text\n").digest
 
 
 PIECES = [
@@ -193,7 +203,7 @@ def test_any_bytes_give_a_bounded_excerpt(pieces, repeats):
         excerpt = take_excerpt(raw)
         assert len(excerpt.text) + len(excerpt.header) < 10_000
         assert Excerpt.unpack(excerpt.pack()) == excerpt
-        assert len(next(TOKENIZER.each([excerpt])).slots) >= 2
+        assert len(next(TOKENIZER.each([excerpt.document])).slots) >= 2
 
 
 def nest(levels):

@@ -98,7 +98,7 @@ def test_recent_mail_keeps_to_its_time_and_size(any_site):
             [
                 (
                     Record(message_id, "", "", [Delivery("b")], subject=str(hours)),
-                    Excerpt("x" * 1000, ""),
+                    Excerpt("x" * 1000, "", 1),
                 )
             ]
         )

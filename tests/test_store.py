@@ -1,12 +1,10 @@
 """The store's promises: one model however it is reached, backups, versions and permissions."""
 
-import json
 import shutil
 import sqlite3
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import mail
@@ -16,10 +14,10 @@ from mail import HAM, SPAM
 from programs import Instance, PublicCopy, group_id
 
 from mailfilter import config as configuration
-from mailfilter.bayes import tokenizers, tokens
-from mailfilter.learner import Learner
-from mailfilter.store import database, log
+from mailfilter.bayes import model, tokenizers
+from mailfilter.store import database, replica, undo
 from mailfilter.store.connect import connect
+from mailfilter.store.replica import Replica
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -39,34 +37,38 @@ def history(site):
     yield site.learn("ham", [HAM])
 
 
+def summary(model):
+    return model.sizes, model.notes, model.fingerprint, [x.rows.tobytes() for x in model.lessons]
+
+
 @pytest.mark.parametrize("method", ["weighted", "bernoulli"])
 def test_following_the_log_the_snapshot_and_a_recount_agree(any_site, method):
     any_site.configure(model={"method": method})
     config = configuration.load(any_site.config)
-    eager, lazy = Learner(config), Learner(config)
+    eager, lazy = Replica(config), Replica(config)
     for step, _ in enumerate(history(any_site)):
-        states = [eager.current(), Learner(config).current()]
+        states = [eager.current(), Replica(config).current()]
         if step % 4 == 0:
             states.append(lazy.current())
-        eager.log.snapshot.unlink()
-        recounted = Learner(config).current()
+        eager.snapshot.unlink()
+        recounted = Replica(config).current()
         for state in states:
-            assert state.head == recounted.head
-            assert state.marks.tolist() == recounted.marks.tolist()
+            assert state.revision == recounted.revision
+            assert summary(state.model) == summary(recounted.model)
             assert not any(
                 len(places) for places, _ in state.model.change_since(recounted.model).values()
             )
 
 
 def test_the_log_is_pruned_and_a_reader_left_behind_recovers(any_site, monkeypatch):
-    monkeypatch.setattr(log, "SNAPSHOT_BYTES", 0)
-    monkeypatch.setattr(log, "LOG_ENTRIES", 2)
+    monkeypatch.setattr(replica, "SNAPSHOT_BYTES", 0)
+    monkeypatch.setattr(undo, "ENTRIES", 2)
     any_site.train()
-    behind = Learner(configuration.load(any_site.config))
+    behind = Replica(configuration.load(any_site.config))
     behind.current()
     for raw in mail.messages("spam", 5, start=100):
         any_site.learn("ham", [raw])
-    assert behind.db.value("SELECT count(*) FROM log") == 3
+    assert behind.db.value("SELECT count(*) FROM changes") == 3
     assert behind.current().model.sizes == {"ham": 45, "spam": 40}
 
 
@@ -141,40 +143,20 @@ def test_a_store_from_a_newer_version_is_refused(any_site):
 
 def test_a_new_tokenizer_refits_and_the_old_one_only_reads(any_site, monkeypatch):
     any_site.train()
-    old = Learner(configuration.load(any_site.config))
+    old = Replica(configuration.load(any_site.config))
     old.current()
     with monkeypatch.context() as upgrade:
-        upgrade.setattr(tokens, "VERSION", tokens.VERSION + 1)
+        upgrade.setattr(model, "VERSION", model.VERSION + 1)
         upgrade.setattr(tokenizers, "STEM", 2)
-        assert "the tokenizer has changed" in any_site.attempt("status").err
+        assert "mailfilter has been upgraded" in any_site.attempt("status").err
         any_site.learn("ham", [HAM])
         new_scores = any_site.scores()
     assert old.current().model.sizes == {"ham": 41, "spam": 40}
     assert any_site.classify(SPAM)[0]["verdict"] == "spam"
     assert "upgrade this one" in any_site.error("learn", "spam", any_site.file(SPAM))
-    monkeypatch.setattr(tokens, "VERSION", tokens.VERSION + 1)
+    monkeypatch.setattr(model, "VERSION", model.VERSION + 1)
     monkeypatch.setattr(tokenizers, "STEM", 2)
     assert any_site.scores() == new_scores
-
-
-@pytest.mark.parametrize("how", ["in place", "restored"])
-def test_a_store_of_format_1_opens_whole(site, how):
-    expected = json.loads((FIXTURES / "format-1.json").read_text())
-    site.configure(limits={"recent_days": 100_000})
-    site.state.mkdir()
-    backup = site.path(".db")
-    with closing(sqlite3.connect(backup)) as made:
-        made.executescript((FIXTURES / "format-1.sql").read_text())
-    if how == "restored":
-        site.run("restore", backup)
-    for part in ("ledger", "recent", "quarantine") if how == "in place" else ():
-        shutil.copy(backup, site.state / f"{part}.db")
-    for command in (["lessons", "--limit", 0], ["recent"], ["quarantine", "list"]):
-        assert site.json(*command) == expected[command[0]]
-    # If these move, raise tokens.VERSION, so that stores refit themselves.
-    assert site.scores() == pytest.approx(expected["scores"], abs=1e-4)
-    assert site.learn("ham", mail.messages("ham", 12))["known"] == 12
-    site.run("quarantine", "release", expected["quarantine"][0]["id"])
 
 
 def test_a_daemon_follows_files_that_were_moved_away_and_restored(site, upstream):

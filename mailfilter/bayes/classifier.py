@@ -1,17 +1,19 @@
 """The library's front door: naive Bayes on any text, in memory."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import count
-from typing import Literal
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from .lessons import Lesson, MemoryLedger
-from .model import Clue, Model
-from .settings import Settings
+from .lessons import Lesson
+from .methods import new_model
+from .model import Clue
+from .settings import Method, Settings
 from .tokens import Tokens
-from .training import Trainer
+from .training import MemoryUndoLog, Trainer
 
 
 class Classifier:
@@ -19,29 +21,22 @@ class Classifier:
 
     def __init__(
         self,
-        method: Literal["weighted", "multinomial", "bernoulli"] = "weighted",
+        method: Method = "weighted",
         *,
-        count: Literal["set", "bag"] = "set",
-        alpha: float = 1.0,
         stop_words: Iterable[str] = (),
-        drop_top: int = 0,
-        min_count: int = 1,
-        min_length: int = 1,
-        spam_labels: Iterable[str] = ("phishing", "spam"),
+        spam_labels: Iterable[str] = Settings().spam_labels,
+        **options: object,
     ) -> None:
-        settings = Settings(
-            method=method,
-            count=count,
-            alpha=alpha,
-            stop_words=_words(stop_words),
-            drop_top=drop_top,
-            min_count=min_count,
-            min_length=min_length,
-            spam_labels=_words(spam_labels),
+        """`options` are count, alpha, drop_top, min_count and min_length."""
+        words = {"stop_words": _words(stop_words), "spam_labels": _words(spam_labels)}
+        plain = {k: x.item() if isinstance(x, np.generic) else x for k, x in options.items()}
+        self._model = new_model(msgspec.convert({"method": method, **words, **plain}, Settings))
+        self._lessons: dict[int, Lesson] = {}
+        self._copies: dict[int, list[Lesson]] = {}  # by the digest of their text
+        self._numbers = count()
+        self._trainer = Trainer(
+            self._model, partial(map, self._lessons.__getitem__), MemoryUndoLog()
         )
-        self._model = Model(settings)
-        self._trainer = Trainer(self._model, MemoryLedger(self._model))
-        self._by_text: dict[int, list[Lesson]] = {}
 
     @property
     def labels(self) -> dict[str, int]:
@@ -59,19 +54,24 @@ class Classifier:
         if not all(labels):
             raise ValueError("a label must not be empty")
         tokens = self._model.tokenizer.each([(text, "") for text in texts])
-        lessons = list(map(Lesson, _keys, map(_seed, texts), labels, tokens))
-        self._trainer.learn(lessons)
-        for lesson in lessons:
-            self._by_text.setdefault(lesson.seed, []).append(lesson)
+        lessons = []
+        for text, label, own in zip(texts, labels, tokens, strict=True):
+            digest = _digest(text)
+            copies = self._copies.setdefault(digest, [])
+            if copies:  # each is a message of its own
+                digest = copies[-1].digest + 1
+            lessons.append(self._model.lesson(next(self._numbers), digest, label, own))
+            copies.append(lessons[-1])
+        self._lessons.update((lesson.number, lesson) for lesson in lessons)
+        self._trainer.change(lessons)
 
     def forget(self, text: str, label: str | None = None) -> None:
         """Take back the latest lesson with this text, or raise KeyError."""
-        lessons = self._by_text.get(_seed(text), [])
-        for lesson in reversed(lessons):
+        copies = self._copies.get(_digest(text), [])
+        for lesson in reversed(copies):
             if label in (None, lesson.label):
-                lessons.remove(lesson)
-                self._trainer.forget([lesson])
-                self._trainer.mend()
+                copies.remove(lesson)
+                self._trainer.change([], [self._lessons.pop(lesson.number)])
                 return
         raise KeyError("this text was not learned" + (f" as {label}" if label else ""))
 
@@ -111,11 +111,8 @@ class Classifier:
             raise ValueError("nothing has been learned yet")
 
 
-_keys = count()
-
-
-def _seed(text: str) -> int:
-    return xxh3_64_intdigest(text.encode(errors="surrogatepass"))
+def _digest(text: str) -> int:
+    return xxh3_64_intdigest(text.encode(errors="surrogatepass")) >> 2
 
 
 def _strings(values: Iterable[str]) -> list[str]:

@@ -15,16 +15,12 @@ from .tokens import SLOTS, Slots, Tokens
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 
-LEAST_ALPHA = 1e-12  # stands for no smoothing, and keeps scores finite
-FOLDER_ALPHA = 0.1  # for choosing among one side's labels; 1 makes a third more errors
-
 
 class Counts:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, alpha: float) -> None:
         self._settings = settings
         self._bernoulli = settings.method == "bernoulli"
-        weighted = settings.method == "weighted"
-        self._alpha = FOLDER_ALPHA if weighted else max(settings.alpha, LEAST_ALPHA)
+        self._alpha = alpha
         self.tables: dict[str, Ints] = {}
         # Over the tokens that reach min_count: how many, their sum per label, and for
         # Bernoulli how many of them have each count.

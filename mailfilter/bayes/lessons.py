@@ -1,83 +1,163 @@
-"""A lesson, and what the trainer needs from the place where lessons are kept."""
+"""What a model knows of its lessons.
 
-from collections.abc import Sequence
-from typing import Protocol
+It keeps a few numbers for each, in a table per side. Their labels and tokens stay with whoever
+keeps the texts, and are read when a change needs them.
+"""
 
+from collections.abc import Callable, Iterable, Sequence
+from math import nan
+
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from .model import STREAK_LIMIT, Model
-from .tokens import Slots, TokenSet, text_size
+from .tokens import Mask, TokenSet
 from .weights import Shares
+
+ROW = np.dtype(
+    [
+        ("number", "<i8"),
+        ("digest", "<i8"),
+        ("weight", "<i8"),
+        ("score_before", "<f4"),
+        ("streak", "<i4"),
+    ]
+)
+Rows = NDArray[np.void]
+Numbers = NDArray[np.int64]
 
 
 class Lesson(Struct, eq=False):
-    key: int  # never reused
-    seed: int  # from the content: fixes the order of a refit and the picks of a rehearsal
+    number: int  # rises with each lesson, and is never used again
+    digest: int  # from the content: fixes the order of a refit and the picks of a rehearsal
     label: str
+    spam: bool
     tokens: TokenSet
-    weight: int = 0  # below 0, which forgetting can leave, counts as 0
-    prior: float | None = None  # the score before it was learned, if the model was trained
+    weight: int = 0
+    score_before: float = nan  # before it was learned, if the model was trained
     streak: int = 0  # how far spam had run ahead of ham, with this lesson
-    caused: dict[int, int] = {}  # changes to other lessons' weights, by key
-    priors: dict[int, float | None] = {}  # other lessons' prior scores that its refit overwrote
     shares: Shares | None = None
 
-    def weighed(self, spam: bool) -> Slots:
-        """The slots that its weight goes to.
-
-        Spam in a streak teaches only its text. Its header names the site's newest relays, which
-        no ham lesson has shown, and all new ham would pay for them.
-        """
-        slots = self.tokens.slots
-        return slots[: text_size(slots)] if spam and self.streak > STREAK_LIMIT else slots
+    def row(self) -> tuple[int, int, int, float, int]:
+        return self.number, self.digest, self.weight, self.score_before, self.streak
 
 
-class Ledger(Protocol):
-    """The lessons, wherever they are kept. The same key always gives the same object."""
-
-    def get(self, key: int) -> Lesson | None: ...
-    def pick(self, spam: bool, place: int) -> Lesson: ...
-    def trail(self) -> list[tuple[str, int]]:
-        """The labels and streaks of the lessons, from the last that had no streak."""
-
-    def newest(self) -> int: ...
-    def everything(self) -> list[Lesson]: ...
-    def add(self, lessons: Sequence[Lesson]) -> None: ...
-    def remove(self, lessons: Sequence[Lesson]) -> None: ...
+Read = Callable[[list[int]], Iterable[Lesson]]  # the lessons with these numbers, in that order
 
 
-class MemoryLedger:
-    def __init__(self, model: Model) -> None:
-        self._is_spam = model.is_spam
-        self._lessons: dict[int, Lesson] = {}
-        self._sides: tuple[list[Lesson], list[Lesson]] = [], []
+class LessonTable:
+    """Ordered by number."""
 
-    def get(self, key: int) -> Lesson | None:
-        return self._lessons.get(key)
+    def __init__(self, rows: Rows | None = None) -> None:
+        self.rows = self._room = np.zeros(0, ROW) if rows is None else rows
 
-    def pick(self, spam: bool, place: int) -> Lesson:
-        return self._sides[spam][place]
+    def __len__(self) -> int:
+        return len(self.rows)
 
-    def trail(self) -> list[tuple[str, int]]:
-        trail = []
-        for lesson in reversed(self._lessons.values()):
-            trail.append((lesson.label, lesson.streak))
-            if lesson.streak <= 0:
-                break
-        return trail[::-1]
+    def copy(self) -> "LessonTable":
+        return LessonTable(_raw(self.rows).copy().view(ROW))
 
-    def newest(self) -> int:
-        return next(reversed(self._lessons), 0)
+    def places(self, numbers: Numbers | Sequence[int]) -> NDArray[np.intp]:
+        return self.rows["number"].searchsorted(numbers)
 
-    def everything(self) -> list[Lesson]:
-        return list(self._lessons.values())
+    def add(self, new: Rows) -> None:
+        start, end = len(self.rows), len(self.rows) + len(new)
+        if end > len(self._room):  # with room to spare, so that one at a time takes linear time
+            self._room = np.empty(end + start // 4, ROW)
+            _raw(self._room)[:start] = _raw(self.rows)
+        self.rows = self._room[:end]
+        _raw(self.rows)[start:] = _raw(new)
+        tail = self.rows["number"][max(0, start - 1) :]
+        if (tail[1:] < tail[:-1]).any():  # an old lesson has come back
+            self.rows = self._room = self.rows.take(self.rows["number"].argsort(kind="stable"))
 
-    def add(self, lessons: Sequence[Lesson]) -> None:
-        for lesson in lessons:
-            self._lessons[lesson.key] = lesson
-            self._sides[self._is_spam(lesson.label)].append(lesson)
+    def remove(self, numbers: Numbers | Sequence[int]) -> None:
+        if len(numbers):
+            self.rows = self._room = np.delete(_raw(self.rows), self.places(numbers)).view(ROW)
+
+    def replace(self, gone: Numbers, new: Rows) -> None:
+        """Apply what `change_since` gave."""
+        changed = _among(new["number"], gone)
+        _raw(self.rows)[self.places(new["number"][changed])] = _raw(new)[changed]
+        self.remove(gone[~_among(gone, new["number"])])
+        self.add(_raw(new)[~changed].view(ROW))
+
+    def change_since(self, earlier: "LessonTable") -> tuple[Numbers, Rows]:
+        """The numbers of the rows that went or changed, and the rows that came or changed."""
+        if not len(earlier):
+            return np.zeros(0, np.int64), self.rows
+        places = earlier.places(self.rows["number"]).clip(max=len(earlier) - 1)
+        same = _raw(earlier.rows).take(places) == _raw(self.rows)
+        gone = np.ones(len(earlier), np.bool_)
+        gone[places[same]] = False
+        return earlier.rows["number"][gone], self.rows[~same]
+
+
+def _among(numbers: Numbers, ordered: Numbers) -> Mask:
+    found: Mask = ordered.searchsorted(numbers, "right") > ordered.searchsorted(numbers)
+    return found
+
+
+def _raw(rows: Rows) -> Rows:
+    """Without their fields, rows are copied several times quicker, and NaN equals NaN."""
+    return rows.view(_RAW)
+
+
+_RAW = np.dtype(f"V{ROW.itemsize}")
+
+
+class Workspace:
+    """The lessons that one change touches, as objects. Remove first, then add, then pick."""
+
+    def __init__(self, tables: Sequence[LessonTable], read: Read) -> None:
+        self.tables, self._read = tables, read
+        self._open: tuple[dict[int, Lesson], dict[int, Lesson]] = {}, {}  # by side and place
+        self._added: set[int] = set()
+        self._removed: list[Rows] = []
 
     def remove(self, lessons: Sequence[Lesson]) -> None:
-        for lesson in lessons:
-            del self._lessons[lesson.key]
-            self._sides[self._is_spam(lesson.label)].remove(lesson)
+        """Take their rows out of the tables, and give each lesson what its row held."""
+        for spam in {lesson.spam for lesson in lessons}:
+            table, own = self.tables[spam], [x for x in lessons if x.spam == spam]
+            numbers = [lesson.number for lesson in own]
+            self._removed.append(table.rows.take(table.places(numbers)))
+            _fill(own, self._removed[-1].tolist())
+            table.remove(numbers)
+
+    def add(self, lessons: Sequence[Lesson]) -> None:
+        for spam in {lesson.spam for lesson in lessons}:
+            table, own = self.tables[spam], [x for x in lessons if x.spam == spam]
+            numbers = [lesson.number for lesson in own]
+            table.add(np.array([lesson.row() for lesson in own], ROW))
+            self._open[spam].update(zip(table.places(numbers).tolist(), own, strict=True))
+            self._added.update(numbers)
+
+    def pick(self, spam: bool, places: Sequence[int]) -> list[Lesson]:
+        known = self._open[spam]
+        if missing := sorted({place for place in places if place not in known}):
+            rows = self.tables[spam].rows.take(missing).tolist()
+            lessons = list(self._read([row[0] for row in rows]))
+            _fill(lessons, rows)
+            known.update(zip(missing, lessons, strict=True))
+        return [known[place] for place in places]
+
+    def everything(self) -> list[Lesson]:
+        ham, spam = (self.pick(side, range(len(self.tables[side]))) for side in (False, True))
+        return ham + spam
+
+    def close(self) -> bytes:
+        """Write the lessons back. Returns the rows that went or changed, as they were."""
+        before = [rows.tobytes() for rows in self._removed]
+        for table, known in zip(self.tables, self._open, strict=True):
+            if known:
+                places, rows = np.array(list(known)), _raw(table.rows)
+                old, new = rows.take(places), _raw(np.array([x.row() for x in known.values()], ROW))
+                rows[places] = new
+                changed = (old != new) & [x.number not in self._added for x in known.values()]
+                before.append(old[changed].tobytes())
+        return b"".join(before)
+
+
+def _fill(lessons: Sequence[Lesson], rows: Sequence[tuple[int, int, int, float, int]]) -> None:
+    for lesson, row in zip(lessons, rows, strict=True):
+        _, _, lesson.weight, lesson.score_before, lesson.streak = row

@@ -7,8 +7,6 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-VERSION = 1
-
 BITS = 21  # 16 MB of weights; twice the slots are no more accurate
 SLOTS = 1 << BITS
 HEADER = SLOTS // 2  # the upper half of the slots is for header tokens

@@ -17,7 +17,7 @@ Shares = NDArray[np.float32]
 POWER = 0.7
 # Header and text are scaled apart, which makes 13% fewer errors on whole messages and keeps a
 # padded text from drowning its header. This term stops a header of one line from shouting.
-HEAD_DAMPING = 100
+HEADER_DAMPING = 100
 
 # Spam needs its pitch on top, whatever ham words it is padded with below. So a text counts as
 # at least as spammy as its opening, less this. At 0.3 ham begins to suffer.
@@ -27,14 +27,14 @@ OPENING_HANDICAP = 0.4
 TOLERANCE = 0.1
 
 
-def _scales(text: int, head: int) -> list[float]:
-    return [text**-POWER, (head + HEAD_DAMPING) ** -POWER]
+def _scales(text: int, header: int) -> list[float]:
+    return [text**-POWER, (header + HEADER_DAMPING) ** -POWER]
 
 
 class Weights:
     def __init__(self, alpha: float) -> None:
         self.table = np.zeros((SLOTS, 2), np.int32)  # ham and spam side by side: one cache line
-        self._prior = np.float32(alpha * UNIT)
+        self._smoothing = np.float32(alpha * UNIT)
 
     def evidence(self, slots: Slots) -> Shares:
         counts = self._smoothed(slots)
@@ -49,22 +49,22 @@ class Weights:
         sums = np.add.reduceat(evidence, tokens.bounds[:-1]).tolist()
         scores = []
         for at in range(0, len(sums), 3):
-            start, text, head, end = bounds[at : at + 4]
-            of_text, of_head = _scales(head - text, end - head)
+            start, text, header, end = bounds[at : at + 4]
+            of_text, of_header = _scales(header - text, end - header)
             opening = sums[at] * (text - start) ** -POWER - OPENING_HANDICAP
-            scores.append(max(sums[at + 1] * of_text, opening) + sums[at + 2] * of_head - less)
+            scores.append(max(sums[at + 1] * of_text, opening) + sums[at + 2] * of_header - less)
         return scores
 
     def pulls(self, tokens: Tokens, known: NDArray[np.bool_] | None) -> tuple[Shares, bool]:
         """What each token of one document adds to its score, and whether the opening decides."""
-        _, text, head, end = tokens.bounds.tolist()
+        _, text, header, end = tokens.bounds.tolist()
         pulls = self.evidence(tokens.slots) * (1 if known is None else known)
         pulls[:text] *= text**-POWER
-        of_text, of_head = _scales(head - text, end - head)
-        pulls[text:head] *= of_text
-        pulls[head:] *= of_head
-        by_opening = bool(pulls[:text].sum() - OPENING_HANDICAP > pulls[text:head].sum())
-        pulls[slice(text, head) if by_opening else slice(text)] = 0
+        of_text, of_header = _scales(header - text, end - header)
+        pulls[text:header] *= of_text
+        pulls[header:] *= of_header
+        by_opening = bool(pulls[:text].sum() - OPENING_HANDICAP > pulls[text:header].sum())
+        pulls[slice(text, header) if by_opening else slice(text)] = 0
         return pulls, by_opening
 
     @staticmethod
@@ -115,5 +115,5 @@ class Weights:
 
     def _smoothed(self, slots: Slots) -> Shares:
         counts = self.table.take(slots, axis=0).astype(np.float32)
-        counts += self._prior
+        counts += self._smoothing
         return counts

@@ -170,13 +170,6 @@ COMMANDS = {
         _arg("--train", "learn the first N and test on the rest", "N", type=at_least(1)),
         _arg("--shuffle", "take the messages in random order"),
         _arg("--seed", "for the random choices (default 0)", "N", type=int, default=0),
-        _arg("--method", "default: weighted", choices=["weighted", "multinomial", "bernoulli"]),
-        _arg("--count", "count a word once or each time", choices=["set", "bag"]),
-        _arg("--alpha", "smoothing: 1 is Laplace", "A", type=float),
-        _arg("--stop-words", "words to ignore", "FILE"),
-        _arg("--drop-top", "ignore the N most frequent tokens", "N", type=int),
-        _arg("--min-count", "ignore tokens seen fewer than N times", "N", type=int),
-        _arg("--min-length", "ignore words shorter than N", "N", type=int),
         _arg("--mistakes", "list the misjudged messages"),
         _arg("--scores", "write LABEL<TAB>SCORE lines here", "OUT"),
         _arg("--report", "write an HTML report here", "OUT"),
@@ -195,6 +188,25 @@ COMMANDS = {
     ]),
     "rebuild": Command("teach", "refit the model from the ledger", []),
 }  # fmt: skip
+
+
+def _model_options() -> list[Argument]:
+    from msgspec import inspect
+
+    from ..config import ModelOptions
+
+    section, arguments = inspect.type_info(ModelOptions), []
+    assert isinstance(section, inspect.StructType)
+    for field in section.fields:
+        assert isinstance(field.type, inspect.Metadata) and field.type.extra_json_schema
+        about, kind = field.type.extra_json_schema["description"], field.type.type
+        options: dict[str, Any] = {"metavar": "FILE"}
+        if isinstance(kind, inspect.LiteralType):
+            options = {"choices": kind.values}
+        elif field.default is not None:
+            options = {"metavar": "N", "type": type(field.default)}
+        arguments.append(_arg(f"--{field.name.replace('_', '-')}", about, **options))
+    return arguments
 
 
 def _parser(arguments: list[Argument], **options: Any) -> ArgumentParser:
@@ -226,6 +238,7 @@ def parse(argv: list[str]) -> tuple[str, Namespace]:
         top.error(f"unknown command {args.command!r}; {suggestion(args.command, list(COMMANDS))}")
     command = COMMANDS[args.command]
     prog = f"mailfilter {args.command}"
-    parser = _parser(command.arguments + _COMMON, prog=prog, description=command.about)
+    more = _model_options() if args.command == "evaluate" else []
+    parser = _parser(command.arguments + more + _COMMON, prog=prog, description=command.about)
     args.refuse = parser.error
     return args.command, parser.parse_intermixed_args(args.rest, args)

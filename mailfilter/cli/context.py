@@ -11,10 +11,11 @@ from .. import config as configuration
 from ..errors import StoreError, UserError
 from ..judging.judge import Judge
 from ..judging.policy import Policy
-from ..learner import Learner, settings_of
+from ..learner import Learner
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..safe import valid
 from ..sources.labelled import Item, Reader
+from ..sources.stop_words import model_settings
 from ..store.recent import Recent
 from ..store.records import Record, clean_id, is_id
 from ..store.state import load_snapshot
@@ -32,12 +33,12 @@ class Context:
         self.records: dict[str, Record] = {}  # of the messages that were named by id
         self.skipped: dict[str, list[str]] = {}  # names, by the reason
         columns = (getattr(args, f"{column}_column", None) for column in ("label", "text"))
-        self.reader = Reader(self.skip, self.config.subject_tag or "", *columns)
+        self.reader = Reader(self.skip, self.config.subject_tags, *columns)
 
     def open_learner(self) -> Learner:
         """Without a config file, the store keeps its own model settings."""
         config = self.config
-        return Learner(config, settings_of(config.model, config.spam_labels) if self.file else None)
+        return Learner(config, model_settings(config) if self.file else None)
 
     @cached_property
     def learner(self) -> Learner:
@@ -58,23 +59,23 @@ class Context:
 
     def live_judge(self) -> Judge:
         """By the model that the daemon uses."""
-        return Judge(Policy(self.config), self.live.current())
+        return Judge(Policy(self.config), self.live.replica.current().model)
 
     def judge(self) -> Judge:
         """By the config's settings. With the store out of reach, the last snapshot judges."""
         learner = self.open_learner()
         try:
-            state = self.live.current()
+            model = self.live.replica.current().model
             if reason := learner.outdated():
                 note(f"{reason}: refitting for this command only; {APPLY_SETTINGS}")
                 with progress("refitting") as tick:
-                    state = learner.preview(tick)
+                    model = learner.preview(tick)
         except StoreError as error:
-            if not (cached := load_snapshot(learner.log.snapshot)):
+            if not (cached := load_snapshot(learner.replica.snapshot)):
                 raise
             note(f"warning: {error}; using the last snapshot")
-            state = cached
-        return Judge(Policy(self.config), state)
+            model = cached.model
+        return Judge(Policy(self.config), model)
 
     def items(self, label: str = "") -> Iterator[Item]:
         """The messages named by --index, as sources, and by id."""
@@ -102,7 +103,7 @@ class Context:
             raise UserError(
                 f"{message_id} is not in the recent mail of {self.config.state}; {kept}"
             )
-        return held.record, take_excerpt(held.message, self.reader.subject_tag, delivered=False)
+        return held.record, take_excerpt(held.message, self.reader.subject_tags, delivered=False)
 
     def source(self) -> str:
         """Who is teaching."""

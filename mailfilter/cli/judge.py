@@ -43,7 +43,7 @@ def explain(args: Namespace) -> None:
     judge = context.judge()
     for item in context.items():
         (decision,) = judge.judge_files([item.excerpt])
-        clues = judge.state.model.clues(item.excerpt)
+        clues = judge.model.clues(item.excerpt.document)
         shown = clues[: args.limit or None]
         rest = sum(clue.weight for clue in clues[len(shown) :])
         then = context.records.get(item.name)
@@ -87,21 +87,21 @@ def status(args: Namespace) -> None:
 
     context = Context(args)
     config, judge = context.config, context.live_judge()
-    state, model, now = judge.state, judge.state.model, time.time()
+    revision, model, now = context.live.replica.current().revision, judge.model, time.time()
     limits = judge.thresholds()._asdict()
     facts: dict[str, Any] = {
         "store": context.live.db.name,
         "method": model.settings.method,
-        "trained": state.trained,
+        "trained": model.trained,
         "lessons": model.sizes,
-        "needs": state.needs,
-        "only_spam_lately": state.one_sided,
-        "position": state.head.position,
+        "needs": model.needs,
+        "only_spam_lately": model.one_sided,
+        "position": revision.position,
         "thresholds": {action: x if x < inf else None for action, x in limits.items()},
         "budgets": {action: x._asdict() for action, x in judge.budgets().items()},
         "quarantined": Quarantine(config).usage()[0],
         "nodes": [
-            {"name": name, "lag": max(0, state.head.position - at), "silent": round(now - when, 1)}
+            {"name": name, "lag": max(0, revision.position - at), "silent": round(now - when, 1)}
             for name, at, when in Recent(config).nodes()
         ],
     }
@@ -111,13 +111,13 @@ def status(args: Namespace) -> None:
         emit(facts)
         return
 
-    training = "trained" if state.trained else f"untrained: needs {more(state.needs)}"
+    training = "trained" if model.trained else f"untrained: needs {more(model.needs)}"
     rows = [
         ("config", str(context.file or "none")),
         ("store", facts["store"]),
         ("model", f"{facts['method']}, {training}"),
         ("lessons", counted(model.sizes) or "none"),
-        *[("", ONE_SIDED)] * state.one_sided,
+        *[("", ONE_SIDED)] * model.one_sided,
         *describe_thresholds(judge),
         *[("held", plural(facts["quarantined"], "message"))] * bool(facts["quarantined"]),
     ]

@@ -7,9 +7,8 @@ from pathlib import Path
 from random import Random
 
 import msgspec
-from msgspec import structs
 
-from ..bayes.model import Model
+from ..bayes.methods import new_model
 from ..bayes.settings import Settings
 from ..config import ModelOptions
 from ..errors import UserError
@@ -20,9 +19,8 @@ from ..evaluation.words import Vocabulary
 from ..judging.budgets import HamScores
 from ..judging.decision import Thresholds
 from ..judging.policy import Policy
-from ..learner import settings_of
 from ..sources.labelled import Item
-from ..store import ledger
+from ..sources.stop_words import model_settings
 from .context import Context
 from .output import emit, plural, progress, say, table, tracked
 
@@ -37,10 +35,10 @@ def evaluate(args: Namespace) -> None:
         args.repeats and not args.holdout
     ):
         args.refuse("choose one of --holdout (which --repeats needs), --folds and --train")
-    context = Context(args)
-    config = context.config
     given = {f: v for f in ModelOptions.__struct_fields__ if (v := getattr(args, f)) is not None}
-    settings = settings_of(structs.replace(config.model, **given), config.spam_labels)
+    context = Context(args, model=given)
+    config = context.config
+    settings = model_settings(config)
     if args.report:
         from ..evaluation import report as page  # before the work, as it may be missing
 
@@ -64,9 +62,9 @@ def evaluate(args: Namespace) -> None:
     if args.scores:
         Path(args.scores).write_text("".join(f"{r.label}\t{r.score!r}\n" for r in results))
     if args.report:
-        words = Vocabulary(Model(settings), lambda: [(x.label, x.excerpt) for x in kept]).telling(
-            CLOUD_WORDS
-        )
+        words = Vocabulary(
+            new_model(settings), lambda: [(x.label, x.excerpt) for x in kept]
+        ).telling(CLOUD_WORDS)
         online = results if protocol == "online" else protocols.online(
             random.sample(samples, len(samples)), settings
         )  # fmt: skip
@@ -128,13 +126,14 @@ def report(args: Namespace) -> None:
     context = Context(args)
     telling = _vocabulary(context).telling(CLOUD_WORDS)
     judge = context.live_judge()
-    model, side = judge.state.model, ("ham", "spam")
+    model, side = judge.model, ("ham", "spam")
     # A batch is learned in the order of its digests.
-    entries = sorted(ledger.entries(context.live.db), key=lambda e: (e.time, e.digest))
+    entries = sorted(context.live.ledger.entries(), key=lambda e: (e.time, e.digest))
+    scores = context.live.ledger.fitted_scores([entry.number for entry in entries])
     results = [
-        Result("", side[model.is_spam(entry.label)], entry.prior, side[entry.prior > 0])
+        Result("", side[model.is_spam(entry.label)], score, side[score > 0])
         for entry in entries
-        if entry.prior is not None
+        if (score := scores.get(entry.number)) is not None
     ]
     title = f"{plural(sum(model.sizes.values()), 'lesson')}, each scored before it was learned"
     thresholds = _lines(judge.thresholds())
@@ -205,8 +204,8 @@ def _lines(thresholds: Thresholds) -> dict[str, float]:
 
 
 def _vocabulary(context: Context) -> Vocabulary:
-    model = context.live.current().model
+    model = context.live.replica.current().model
     if not model.sizes:
         raise UserError("nothing has been learned yet")
 
-    return Vocabulary(model, lambda: ledger.texts(context.live.db))
+    return Vocabulary(model, context.live.ledger.texts)

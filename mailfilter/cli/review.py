@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 from ..errors import UserError
+from ..judging.taught import Taught
+from ..learner import Selection
 from ..mail.excerpt import Excerpt
 from ..review import Pool
 from ..store.recent import Recent
@@ -28,18 +30,18 @@ def review(args: Namespace) -> None:
         raise UserError("review needs a terminal; in a script use `recent --json` and `learn --id`")
     context = Context(args)
     learner = context.live
-    state = learner.current()
+    model = learner.replica.current().model
     recent = islice(Recent(context.config).messages(Query(since=args.since or 0)), CANDIDATES)
-    distinct = {excerpt.digest(): (record, excerpt) for record, excerpt in recent}
-    taught = state.taught(list(distinct))
+    distinct = {excerpt.digest: (record, excerpt) for record, excerpt in recent}
+    taught = Taught(model).sides([excerpt for _, excerpt in distinct.values()])
     messages = [pair for pair, side in zip(distinct.values(), taught, strict=True) if side is None]
     if not messages:
         say("nothing to review: there is no recent mail that has not been taught")
         return
 
-    pool = Pool(list(state.model.tokenizer.each(excerpt for _, excerpt in messages)))
+    pool = Pool(list(model.tokenizer.each(excerpt.document for _, excerpt in messages)))
     answered: list[int] = []
-    chosen = pool.take(state.model)
+    chosen = pool.take(model)
     with suppress(KeyboardInterrupt), _single_keys():
         while chosen:
             place, score = chosen
@@ -50,13 +52,13 @@ def review(args: Namespace) -> None:
             if key == "u":
                 pool.put_back(place)
                 place = answered.pop()
-                state = learner.forget([messages[place][1].digest()])[0].after
-                chosen = place, pool.scores(state.model)[place]
+                model = learner.forget(Selection([messages[place][1]])).after
+                chosen = place, pool.scores(model)[place]
                 continue
             if key in _LABELS:
-                state = learner.learn([(_LABELS[key], messages[place][1])], context.source()).after
+                model = learner.learn([(_LABELS[key], messages[place][1])], context.source()).after
                 answered.append(place)
-            chosen = pool.take(state.model)
+            chosen = pool.take(model)
     say()
     say(f"learned {plural(len(answered), 'message')}")
 

@@ -94,7 +94,7 @@ def _release(context: Context, held: Quarantine, message_id: str) -> int:
     judge = context.live_judge()
     found = held.get(message_id)
     assert found
-    excerpt = take_excerpt(found.message, context.reader.subject_tag, delivered=False)
+    excerpt = take_excerpt(found.message, context.reader.subject_tags, delivered=False)
     problems = release(context.config, held, message_id, judge.thresholds().tag)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")

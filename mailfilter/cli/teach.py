@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ from ..config import label_name
 from ..errors import UserError
 from ..judging.judge import Judge
 from ..judging.policy import Policy
-from ..learner import Outcome
+from ..learner import Forgotten, Learned, Selection
 from ..mail.excerpt import take_excerpt
 from ..sources.labelled import Item
-from ..store import ledger
 from ..store.ledger import Entry
 from .context import ONE_SIDED, Context
 from .output import clip, clock, counted, emit, more, note, plural, progress, say, table, tracked
@@ -60,18 +58,18 @@ def learn(args: Namespace) -> None:
     skipped = sum(map(len, context.skipped.values()))
     if args.json:
         counts = {key: getattr(outcome, key) for key in ("relabelled", "known", "retired")}
-        emit({"learned": dict(outcome.learned), **counts, "skipped": skipped, "messages": moves})
+        emit({"learned": outcome.labels, **counts, "skipped": skipped, "messages": moves})
         return
     extras = {"relabelled": outcome.relabelled, "already known": outcome.known}
     extras |= {"skipped": skipped, "old lessons retired": outcome.retired}
-    learned = counted(dict(sorted(outcome.learned.items()))) or "nothing new"
+    learned = counted(outcome.labels) or "nothing new"
     say(f"learned {learned}; {counted(extras, '; ')}".removesuffix("; "))
     if remote and not found:
         say("--all reads a folder from its start again")
     for record in context.records.values():
         if record.main.outcome == "quarantined" and label not in context.config.spam_labels:
             say(f"if it is still held, deliver it with: mailfilter quarantine release {record.id}")
-    if outcome.learned and outcome.after.one_sided:
+    if outcome.labels and outcome.after.one_sided:
         say(ONE_SIDED)
     if needs := more(outcome.after.needs):
         say(f"untrained: nothing is tagged until it has {needs}")
@@ -85,43 +83,38 @@ def forget(args: Namespace) -> None:
     learner = context.live  # forgetting needs no particular settings
     items = list(tracked(context.items(), "reading"))
     context.tell_skipped()
-    chosen = ledger.entries(learner.db, args.source, args.since or 0) if batch else []
-    chosen += ledger.numbered(learner.db, args.lesson)
-    digests = [item.excerpt.digest() for item in items] + [entry.digest for entry in chosen]
-
-    def outside(entry: Entry) -> bool:
-        """Undoing a batch brings back the labels that it replaced, unless they are its own."""
-        return batch and (args.source not in (None, entry.source) or entry.time < (args.since or 0))
-
+    selection = Selection([item.excerpt for item in items], args.lesson, args.source, args.since)
     moves, back = [], {}
-    doing = args.yes or not batch
-    if doing:
-        outcome, chosen = learner.forget(digests, outside)
-        moves, back = _moves(context, outcome, items), dict(outcome.learned)
-    labels = dict(sorted(Counter(entry.label for entry in chosen).items()))
-    unknown = len(set(digests)) - len(chosen)
-    if args.json:
-        key = "forgotten" if doing else "would_forget"
-        emit({key: labels, "brought_back": back, "unknown": unknown, "messages": moves})
-    elif doing:
-        extras = {"had not been learned": unknown}
-        extras |= {f"{label} brought back": count for label, count in back.items()}
-        say(f"forgot {counted(labels) or 'nothing'}; {counted(extras, '; ')}".removesuffix("; "))
+    if doing := args.yes or not batch:
+        with progress("refitting") as tick:
+            outcome = learner.forget(selection, tick)
+        chosen, back, moves = outcome.lessons, outcome.brought_back, _moves(context, outcome, items)
     else:
-        _list(context, chosen[::-1][:PREVIEW])
-        say(f"would forget {counted(labels) or 'nothing'}" + "; add --yes to do so" * bool(chosen))
-    if args.source and not chosen:
-        note(f"the sources are: {', '.join(ledger.sources(learner.db)) or 'none'}")
+        chosen = learner.select(selection)
+    repeats = len(chosen.repeats) * batch
+    extras = {"had not been learned": chosen.unknown, "that repeated other lessons": repeats}
+    extras |= {f"{label} brought back": count for label, count in back.items()}
+    what = f"{counted(chosen.labels) or 'nothing'}; {counted(extras, '; ')}".removesuffix("; ")
+    if args.json:
+        fields = {"forgotten" if doing else "would_forget": chosen.labels, "brought_back": back}
+        emit({**fields, "repeats": repeats, "unknown": chosen.unknown, "messages": moves})
+    elif doing:
+        say(f"forgot {what}")
+    else:
+        _list(context, chosen.entries[::-1][:PREVIEW])
+        say(f"would forget {what}" + "; add --yes to do so" * bool(chosen.entries or repeats))
+    if args.source and not (chosen.entries or repeats):
+        note(f"the sources are: {', '.join(learner.ledger.sources()) or 'none'}")
 
 
 def lessons(args: Namespace) -> None:
     context = Context(args)
     label = args.label and args.label.lower()
-    chosen = ledger.entries(context.live.db, args.source, args.since or 0, label)[::-1]
+    chosen = context.live.ledger.entries(args.source, args.since or 0, label)[::-1]
     support = context.live.support() if args.suspect else {}
     if args.suspect:
-        chosen = [entry for entry in chosen if support.get(entry.key, 0) < 0]
-        chosen.sort(key=lambda entry: support[entry.key])
+        chosen = [entry for entry in chosen if support.get(entry.number, 0) < 0]
+        chosen.sort(key=lambda entry: support[entry.number])
     shown = chosen[: args.limit or None]
     _list(context, shown, support)
     if len(shown) < len(chosen) or not chosen:
@@ -132,7 +125,7 @@ def rebuild(args: Namespace) -> None:
     learner = Context(args).open_learner()
     with progress("refitting") as tick:
         learner.rebuild(tick)
-    say(f"refitted {plural(sum(learner.current().model.sizes.values()), 'lesson')}")
+    say(f"refitted {plural(sum(learner.replica.current().model.sizes.values()), 'lesson')}")
 
 
 def _read_imap(context: Context, url: str, label: str, cursors: dict[str, str]) -> Iterator[Item]:
@@ -141,12 +134,14 @@ def _read_imap(context: Context, url: str, label: str, cursors: dict[str, str]) 
     args = context.args
     folder = Folder(url, args.password_file and Path(args.password_file), args.ca_file)
     key = f"{label} {folder.name}"
-    for name, raw in folder.read(None if args.all else context.learner.cursor(key)):
-        yield Item(name, label, take_excerpt(raw, context.reader.subject_tag))
+    for name, raw in folder.read(None if args.all else context.learner.ledger.cursor(key)):
+        yield Item(name, label, take_excerpt(raw, context.reader.subject_tags))
     cursors[key] = folder.cursor
 
 
-def _moves(context: Context, outcome: Outcome, items: Sequence[Item]) -> list[dict[str, Any]]:
+def _moves(
+    context: Context, outcome: Learned | Forgotten, items: Sequence[Item]
+) -> list[dict[str, Any]]:
     """The score before and after: of each of a few messages, or the mean of a sample."""
     sample = items[:: len(items) // 100 + 1]
     excerpts, policy = [item.excerpt for item in sample], Policy(context.config)
@@ -172,10 +167,12 @@ def _moves(context: Context, outcome: Outcome, items: Sequence[Item]) -> list[di
 def _list(
     context: Context, entries: Sequence[Entry], support: dict[int, float] | None = None
 ) -> None:
-    excerpts = ledger.excerpts(context.live.db, [entry.key for entry in entries])
+    excerpts = context.live.ledger.excerpts([entry.digest for entry in entries])
+    fitted = context.live.ledger.fitted_scores([entry.number for entry in entries])
     rows: list[Sequence[object]] = []
-    for key, _, label, source, time, prior in entries:
-        if not (excerpt := excerpts.get(key)):  # forgotten meanwhile
+    for key, digest, label, source, _, time, score, *_ in entries:
+        prior = fitted.get(key) if score is None else score
+        if not (excerpt := excerpts.get(digest)):  # forgotten meanwhile
             continue
         if context.args.json:
             fields = {"lesson": key, "time": time, "label": label, "source": source}

@@ -27,9 +27,13 @@ def load(file: Path | None, **flags: object) -> Config:
     """The file, then the environment, then the flags that are not None."""
     data = _read(file) if file else {}
     for key in ("state", "store"):
-        if value := os.environ.get(f"MAILFILTER_{key.upper()}"):
+        if text := os.environ.get(f"MAILFILTER_{key.upper()}"):
+            data[key] = text
+    for key, value in flags.items():
+        if isinstance(value, dict) and isinstance(data.get(key), dict):
+            data[key] |= value
+        elif value is not None:
             data[key] = value
-    data |= {key: value for key, value in flags.items() if value is not None}
     rules = data.get("recipients")
     for section in [data, *(rules.values() if isinstance(rules, dict) else ())]:
         for key in ("quarantine_above", "reject_above", "subject_tag"):

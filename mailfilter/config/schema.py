@@ -8,6 +8,7 @@ from unicodedata import normalize
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from ..bayes.settings import Options
 from ..errors import suggestion
 from .network import Endpoint, endpoint, networks
 
@@ -56,14 +57,8 @@ class Override(Section):
         _check_rule(self)
 
 
-class ModelOptions(Section):
-    method: Literal["weighted", "multinomial", "bernoulli"] = "weighted"
-    count: Literal["set", "bag"] = "set"
-    alpha: Annotated[float, Meta(ge=0)] = 1.0
-    stop_words: str | None = None
-    drop_top: Annotated[int, Meta(ge=0)] = 0
-    min_count: Positive = 1
-    min_length: Positive = 1
+class ModelOptions(Options, frozen=True, kw_only=True):
+    stop_words: Annotated[str | None, Meta(description="a file of words to ignore")] = None
 
 
 class Feedback(Section):
@@ -167,6 +162,12 @@ class Config(Section):
     @property
     def labels(self) -> list[str]:
         return self.ham_labels + self.spam_labels
+
+    @property
+    def subject_tags(self) -> list[str]:
+        """All that we may have put on a subject, the longest first."""
+        tags = {self.subject_tag, *(rule.subject_tag for rule in self.recipients.values())}
+        return sorted((tag for tag in tags if isinstance(tag, str) and tag), key=len, reverse=True)
 
     @property
     def listeners(self) -> list[Endpoint]:

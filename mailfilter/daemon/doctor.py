@@ -130,15 +130,15 @@ def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[F
     learner = open_learner()
     if reason := learner.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
-    state = learner.current()
-    for side, missing in state.needs.items():
+    model = learner.replica.current().model
+    for side, missing in model.needs.items():
         if missing:
             yield Finding("warning", f"{missing} more needed; run: mailfilter learn {side} MAILBOX")
         else:
-            yield Finding("ok", f"{state.model.lessons(side == 'spam'):,} {side} lessons")
-    if state.one_sided:
+            yield Finding("ok", f"{len(model.lessons[side == 'spam']):,} {side} lessons")
+    if model.one_sided:
         yield Finding("warning", "only spam was taught lately; run: mailfilter learn ham MAILBOX")
-    judge = Judge(Policy(config), state)
+    judge = Judge(Policy(config), model)
     for action, budget in judge.budgets().items():
         if budget.more_ham:
             yield Finding(

@@ -12,10 +12,11 @@ from ..counters import Count, Row
 from ..errors import StoreError, UserError
 from ..judging.judge import Judge
 from ..judging.policy import Policy
-from ..learner import Learner, settings_of
+from ..learner import Learner
+from ..sources.stop_words import model_settings
 from ..store import files
-from ..store.log import read_head
-from ..store.state import Head, State, load_snapshot
+from ..store.replica import read_revision
+from ..store.state import State, empty_state, load_snapshot
 
 POLL_SECONDS = 0.2
 PATIENCE = 1.0  # how long a message waits for a lesson that was just taught on this machine
@@ -24,41 +25,41 @@ SNAPSHOT_SECONDS = 5.0
 
 class Follower:
     def __init__(self, config: Config, from_file: bool, row: Row) -> None:
-        settings = settings_of(config.model, config.spam_labels) if from_file else None
+        settings = model_settings(config) if from_file else None
         self._learner = Learner(config, settings)
-        self._log = self._learner.log
+        self._replica = self._learner.replica
         self._row = row
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
         self._refitted = False
-        self._saved_stamp, self._saved_at = b"", 0.0
+        self._saved_id, self._saved_at = b"", 0.0
         self._catching_up: asyncio.Future[None] | None = None
-        self._bell = -1
+        self._announcement = -1
         with suppress(OSError):  # on a full disk, polling has to do
-            files.create(self._log.bell)
-            self._bell = os.open(self._log.bell, os.O_RDONLY)
-        self._heard = self._listen()
+            files.create(self._replica.announcement)
+            self._announcement = os.open(self._replica.announcement, os.O_RDONLY)
+        self._followed = self._announced()
         self._state: State | None = None
         try:
             self._sync()
         except StoreError as error:
             self._complain(str(error))
-        state = self._state or load_snapshot(self._log.snapshot) or State(Head())
-        self._state, self._saved_stamp = state, state.head.stamp
-        self.judge = Judge(Policy(config), state)
+        state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
+        self._state, self._saved_id = state, state.revision.id
+        self.judge = Judge(Policy(config), state.model)
 
     @property
     def stale(self) -> bool:
-        return self._listen() != self._heard
+        return self._announced() != self._followed
 
     async def freshen(self) -> None:
-        rung = self._listen()
+        announced = self._announced()
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE):
                 if self._catching_up:  # it may have asked before the lesson was committed
                     await asyncio.shield(self._catching_up)
                 await asyncio.shield(self._catch_up())
-        self._heard = rung
+        self._followed = announced
 
     async def run(self) -> None:
         while True:
@@ -68,12 +69,12 @@ class Follower:
     def save(self, wait: float = 0) -> None:
         """Keep the snapshot near the model, for a restart while the database is away."""
         state = self._state
-        if state and state.head.stamp != self._saved_stamp and time.time() > self._saved_at + wait:
-            self._saved_stamp, self._saved_at = state.head.stamp, time.time()
-            self._log.save(state)
+        if state and state.revision.id != self._saved_id and time.time() > self._saved_at + wait:
+            self._saved_id, self._saved_at = state.revision.id, time.time()
+            self._replica.save(state)
 
-    def _listen(self) -> bytes:
-        return os.pread(self._bell, 16, 0) if self._bell >= 0 else b""
+    def _announced(self) -> bytes:
+        return os.pread(self._announcement, 16, 0) if self._announcement >= 0 else b""
 
     def _catch_up(self) -> "asyncio.Future[None]":
         if not self._catching_up:
@@ -81,17 +82,17 @@ class Follower:
         return self._catching_up
 
     async def _update(self) -> None:
-        rung = self._listen()
+        announced = self._announced()
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
             self._complain("")
         except Exception as error:
             self._complain(str(error) if isinstance(error, UserError) else log.describe(error))
         finally:
-            self._catching_up, self._heard = None, rung
-        if self._state and self._state is not self.judge.state:
-            self.judge = Judge(self.judge.policy, self._state)
-        if self.judge.state.head.stamp != self._saved_stamp:
+            self._catching_up, self._followed = None, announced
+        if self._state and self._state.model is not self.judge.model:
+            self.judge = Judge(self.judge.policy, self._state.model)
+        if self._state and self._state.revision.id != self._saved_id:
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
     def _sync(self) -> None:
@@ -102,17 +103,17 @@ class Follower:
             self._refitted = True
         known, row = self._state, self._row
         if not known:
-            self._state = known = self._log.current()
-        elif self._log.moved(known):
-            latest = read_head(self._log.db)
-            row[Count.LAG] = max(1, latest.position - known.head.position)
-            if latest.position <= known.head.position:
+            self._state = known = self._replica.current()
+        elif self._replica.moved(known):
+            latest = read_revision(self._replica.db)
+            row[Count.LAG] = max(1, latest.position - known.revision.position)
+            if latest.position <= known.revision.position:
                 log.warning("the store was restored to another state; following it")
-            if latest.settings != known.head.settings:
+            if latest.settings != known.revision.settings:
                 log.warning(f"the model was refitted to other settings ({latest.settings.method})")
-            self._state = known = self._log.current(known)
+            self._state = known = self._replica.current()
         row[Count.POSITION], row[Count.LAG], row[Count.CHECKED] = (
-            known.head.position,
+            known.revision.position,
             0,
             time.time(),
         )

@@ -39,6 +39,7 @@ _COUNTS = {count.name.lower(): int(count) for count in Count}
 class Gate:
     def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
         self._config, self._recorder, self._row = config, recorder, row
+        self._subject_tags = config.subject_tags
         self._scorer = Scorer(follower)
         self._policy = follower.judge.policy
         self._reports = Reports(config)
@@ -70,7 +71,7 @@ class Gate:
             treatment = self._treatment(envelope, envelope.recipients[0])
             if isinstance(treatment, Rule):
                 message = self._message(spool)
-                excerpt, decision = await self._judge(record, envelope, message, spool, treatment)
+                excerpt, decision = await self._judge(record, envelope, message, spool)
                 replies = await self._act(
                     record, envelope, message, decision, treatment, spool, relay
                 )
@@ -103,9 +104,9 @@ class Gate:
         return message
 
     async def _judge(
-        self, record: Record, envelope: Envelope, message: Message, spool: Spool, rule: Rule
+        self, record: Record, envelope: Envelope, message: Message, spool: Spool
     ) -> tuple[Excerpt | None, Decision]:
-        read = partial(take_excerpt, message.raw, rule.subject_tag or "", delivered=False)
+        read = partial(take_excerpt, message.raw, self._subject_tags, delivered=False)
         excerpt: Excerpt | None
         try:
             if spool.on_disk:

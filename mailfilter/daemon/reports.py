@@ -33,8 +33,8 @@ class Reports:
 
     def learn(self, envelope: Envelope, label: str, raw: Raw) -> Reply:
         """Blocks until the lessons are durable."""
-        tag = self._config.subject_tag or ""
-        messages = [(label, take_excerpt(data, tag)) for data in attached_messages(raw)]
+        tags = self._config.subject_tags
+        messages = [(label, take_excerpt(data, tags)) for data in attached_messages(raw)]
         if not messages:
             raise SmtpError("550 5.6.0 Forward the message as an attachment")
         allowance = self._config.feedback.per_hour
@@ -44,7 +44,10 @@ class Reports:
         learner = Learner(self._config)
         try:
             # Counted in the ledger, so the limit holds across workers, nodes and restarts.
-            if learner.taught_by(source, time.time() - 3600) + len(messages) > allowance:
+            if (
+                len(learner.ledger.entries(source, time.time() - 3600, status=None)) + len(messages)
+                > allowance
+            ):
                 raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
             learner.learn(messages, source)
         except UserError as error:

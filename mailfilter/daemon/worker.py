@@ -94,7 +94,7 @@ class Worker:
     def _serve_metrics(self, sock: socket.socket) -> None:
         from .metrics import Metrics, MetricsServer
 
-        metrics = Metrics(self._counters, lambda: self._follower.judge.state.model.sizes)
+        metrics = Metrics(self._counters, lambda: self._follower.judge.model.sizes)
         self._listeners.append(MetricsServer(sock, metrics))
 
 

@@ -1,28 +1,28 @@
-"""Ways to test the real tokenizer and trainer on labelled messages.
+"""Ways to test the real tokenizer, trainer and judge on labelled messages.
 
 Every message is scored as new mail: the memory of what was taught, which gives a lesson its own
 label back, is not used, and copies of a message count as separate lessons.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from ..bayes.lessons import Lesson, MemoryLedger
-from ..bayes.model import Model
+from ..bayes.lessons import Lesson
+from ..bayes.methods import new_model
 from ..bayes.settings import Settings
-from ..bayes.tokens import Tokens, TokenSet
+from ..bayes.tokens import Document, Tokens, TokenSet
 from ..bayes.training import Trainer
 from ..errors import UserError
 from ..progress import Tick, silent
 from ..sources.labelled import Item
-from ..store.ledger import seed
 
 
 class Sample(NamedTuple):
     name: str
     label: str
-    seed: int
+    digest: int
     tokens: TokenSet
 
 
@@ -36,12 +36,12 @@ class Result(NamedTuple):
 def prepare(items: Iterable[Item], settings: Settings) -> list[Sample]:
     known: list[tuple[str, str, int]] = []
 
-    def excerpts() -> Iterator[tuple[str, str]]:
+    def documents() -> Iterator[Document]:
         for item in items:
-            known.append((item.source, item.label, seed(item.excerpt.digest())))
-            yield item.excerpt
+            known.append((item.source, item.label, item.excerpt.digest))
+            yield item.excerpt.document
 
-    slots = list(Model(settings).tokenizer.each(excerpts()))
+    slots = list(new_model(settings).tokenizer.each(documents()))
     return [Sample(*facts, tokens) for facts, tokens in zip(known, slots, strict=True)]
 
 
@@ -49,15 +49,15 @@ class Trial:
     """A model of its own."""
 
     def __init__(self, settings: Settings) -> None:
-        self.model = Model(settings)
-        self._trainer = Trainer(self.model, MemoryLedger(self.model))
-        self._taught = 0
+        self.model = new_model(settings)
+        self._lessons: list[Lesson] = []
+        self._trainer = Trainer(self.model, partial(map, self._lessons.__getitem__))
 
     def learn(self, samples: Sequence[Sample]) -> None:
-        first, self._taught = self._taught, self._taught + len(samples)
-        self._trainer.learn(
-            [Lesson(k, s.seed, s.label, s.tokens) for k, s in enumerate(samples, first)]
-        )
+        numbered = enumerate(samples, len(self._lessons))
+        new = [self.model.lesson(n, x.digest, x.label, x.tokens) for n, x in numbered]
+        self._lessons += new
+        self._trainer.change(new)
 
     def test(self, samples: Sequence[Sample], blind: str = "ham") -> list[Result]:
         results: list[Result] = []

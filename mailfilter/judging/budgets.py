@@ -5,8 +5,13 @@ from functools import lru_cache
 from math import ceil, exp, log
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 # A budget's threshold is placed so that the true rate keeps to it with this probability.
 CONFIDENCE = 0.8
+# It is set from this many of the latest ham lessons, by their highest scores.
+LATEST, HIGHEST = 20_000, 1000
 
 
 class Budget(NamedTuple):
@@ -19,6 +24,12 @@ class HamScores(NamedTuple):
 
     size: int
     highest: Sequence[float]  # falling
+
+    @classmethod
+    def of(cls, scores: NDArray[np.float32]) -> "HamScores":
+        """From those of all ham lessons, oldest first, with NaN for none."""
+        latest = scores[~np.isnan(scores)][-LATEST:]
+        return cls(len(latest), np.sort(latest)[: -HIGHEST - 1 : -1].tolist())
 
     def threshold(self, one_in: int) -> float | None:
         """A score that at most one ham in so many exceeds, or None with too little ham."""

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..bayes.model import Model
 from ..mail.excerpt import Excerpt
-from ..store.state import State
 from . import signals
 from .budgets import Budget, HamScores, ham_needed
 from .decision import Decision, Opinion, Signal, Thresholds, decide
 from .policy import Policy, Rule
+from .taught import Taught
 
 
 class Facts(NamedTuple):
@@ -20,16 +21,17 @@ class Facts(NamedTuple):
 
 
 class Judge:
-    def __init__(self, policy: Policy, state: State) -> None:
-        self.policy, self.state, self.model = policy, state, state.model
-        self._trained = state.trained
-        self._ham = HamScores(state.head.ham_scored, state.head.ham_highest)
+    def __init__(self, policy: Policy, model: Model) -> None:
+        self.policy, self.model = policy, model
+        self._trained = model.trained
+        self._ham = HamScores.of(model.lessons[0].rows["score_before"])
+        self._taught = Taught(model)
         self._thresholds: dict[Rule, Thresholds] = {}
 
     def judge(self, deliveries: Sequence[Facts]) -> Iterator[list[Decision]]:
         """For each delivery, a decision for each recipient."""
         excerpts = [facts.excerpt for facts in deliveries]
-        taught = self._taught(excerpts)
+        taught = self._taught.sides(excerpts)
         for facts, opinion, side in zip(deliveries, self._opinions(excerpts), taught, strict=True):
             gtube = (signals.gtube(opinion.score),) if facts.excerpt.gtube else ()
             lesson = () if side is None else (signals.TAUGHT[side],)
@@ -61,14 +63,9 @@ class Judge:
 
     def _opinions(self, excerpts: Sequence[Excerpt]) -> Iterator[Opinion]:
         model = self.model
-        for tokens in model.tokenizer.batches(excerpts):
+        for tokens in model.tokenizer.batches([x.document for x in excerpts]):
             for score, labels in zip(model.scores(tokens), model.labels(tokens), strict=True):
                 yield Opinion(score, self._trained, labels)
-
-    def _taught(self, excerpts: Sequence[Excerpt]) -> Sequence[bool | None]:
-        if not self.model.weights:
-            return [None] * len(excerpts)
-        return self.state.taught([excerpt.digest() for excerpt in excerpts])
 
     def _decide(
         self, opinion: Opinion, found: tuple[Signal, ...], sender: str, recipient: str

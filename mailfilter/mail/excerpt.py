@@ -5,11 +5,13 @@ mail servers, filters and mail readers add on the way is left out.
 """
 
 import re
-from hashlib import sha256
-from typing import NamedTuple
+from collections.abc import Sequence
+
+from msgspec import Struct, msgpack
 
 from ..bayes.characters import fold
 from .html import read_html
+from .identity import content_digest, excerpt_digest
 from .mime import Part, Raw, Walk, decode_words, find, read_part
 
 # In characters. The end of a long text is read too: that is where footers and links are, and
@@ -36,8 +38,6 @@ _OTHERS = re.compile(
 # What stands above these came after us.
 _OURS = re.compile(rb"\nx-mailfilter-id:.*(?:\nreceived:.*)?")
 _MAIL_FIELD = re.compile(rb"\n(?:received|date|mime-version|return-path):")
-_IDENTITY = re.compile(r"(?:\nfrom:.*)?(\nmessage-id:.*)?")
-_WRAPPING = b" \t\n>"
 _SPAM_TAGS = re.compile(rb"^(?:\s*+(?:\[spam\]|\*++ ?spam ?\*++|\{spam\??\}))*\s*", re.I)
 _ARMOUR = re.compile(
     rb"-----BEGIN PGP [A-Z ,/0-9]{1,30}-----[ \t]*\n(?:[A-Za-z]{4,9}: [^\n]{0,80}\n){0,4}"
@@ -46,9 +46,15 @@ _ARMOUR = re.compile(
 )
 
 
-class Excerpt(NamedTuple):
+class Excerpt(Struct, frozen=True, omit_defaults=True):
     text: str  # the subject on the first line, then the visible text and its links
     header: str  # header fields and attachments, one to a line
+    digest: int  # of the whole message
+    gtube: bool = False  # whether the test string is anywhere in it
+
+    @property
+    def document(self) -> tuple[str, str]:
+        return self.text, self.header
 
     @property
     def subject(self) -> str:
@@ -58,47 +64,43 @@ class Excerpt(NamedTuple):
     def from_field(self) -> str:
         return self.header.split("\n", 2)[1][5:] if self.header.startswith("\nfrom:") else ""
 
-    @property
-    def gtube(self) -> bool:
-        return self.header.endswith(GTUBE)
-
-    def digest(self) -> bytes:
-        """What makes two copies the same message, however they were routed, wrapped or quoted."""
-        fields, text = _IDENTITY.match(self.header), self.text
-        assert fields
-        if fields[1] and len(text) > 600:  # with a Message-ID, a sample of the text is enough
-            front, back = (x.encode().translate(None, _WRAPPING) for x in (text[:400], text[-200:]))
-            words = front[:200] + back[-100:]
-        else:
-            words = text.encode().translate(None, _WRAPPING)
-        return sha256(b"%b\0%b" % (fields[0].encode(), words)).digest()[:16]
+    def old_digest(self) -> int:
+        """Under which it is in the ledger if it was taught in store format 1."""
+        return excerpt_digest(self.text, self.header)
 
     def pack(self) -> bytes:
-        return f"{self.text}\0{self.header}".encode()
+        return msgpack.encode(self)
 
     @classmethod
     def unpack(cls, data: bytes) -> "Excerpt":
-        text, _, header = data.decode().rpartition("\0")
-        return cls(text, header)
+        return _unpack(data)
 
     @classmethod
     def of_text(cls, text: str) -> "Excerpt":
-        return cls("\n" + _shorten(text.replace("\r", "")), "")
+        digest = content_digest([b""] * 4, [_plain(text.encode())])
+        return cls("\n" + _shorten(text.replace("\r", "")), "", digest)
 
 
-def take_excerpt(raw: Raw, subject_tag: str = "", delivered: bool = True) -> Excerpt:
+_unpack = msgpack.Decoder(Excerpt).decode
+
+
+def take_excerpt(raw: Raw, subject_tags: Sequence[str] = (), delivered: bool = True) -> Excerpt:
     """Read a message, or plain text. On the wire, `delivered` is False: no field is ours yet."""
     top = read_part(raw, 0, len(raw))
     fields, lower = top.fields, top.header.lower()
     if not fields and not _MAIL_FIELD.search(lower):
-        top, lower = Part(b"", {}, raw, 0, len(raw), b"text/plain"), b""
+        top, lower = _plain(raw), b""
     ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
     ours = match.end() if ours >= 0 and (match := _OURS.match(lower, ours)) else 0
     others = b"\n".join(_OTHERS.findall(lower, ours))
 
-    subject = decode_words(fields.get(b"subject", b"")).strip().removeprefix(subject_tag.encode())
-    title = fold(_SPAM_TAGS.sub(b"", subject, 1).decode(errors="replace"))[:FIELD].rstrip()
-    text, links, attachments = _read_body(top)
+    subject = decode_words(fields.get(b"subject", b"")).strip()
+    for tag in subject_tags:
+        subject = subject.removeprefix(tag.encode())
+    subject = _SPAM_TAGS.sub(b"", subject, 1)
+    title = fold(subject.decode(errors="replace"))[:FIELD].rstrip()
+    parts = [top] if top.type.startswith(b"text/") else list(Walk().leaves(top))
+    text, links, attachments = _read_body(top, parts)
     body = _shorten(text.decode(errors="replace"))
     if links:
         body += "\n" + links[:LINKS].decode(errors="replace")
@@ -109,16 +111,22 @@ def take_excerpt(raw: Raw, subject_tag: str = "", delivered: bool = True) -> Exc
     if title:
         header += f"\nsubject:{title}"
     # In the raw bytes wherever the budgets fall, and in the text however it was encoded.
-    if find(raw, _GTUBE, 0, len(raw)) >= 0 or ("*2" in body and GTUBE in body.upper()):
-        header += f"\n{GTUBE}"
-    return Excerpt(f"{title}\n{body}", header.replace("\0", " "))
+    gtube = find(raw, _GTUBE, 0, len(raw)) >= 0 or ("*2" in body and GTUBE in body.upper())
+    names = fields.get(b"from", b""), fields.get(b"message-id", b""), subject, attachments
+    return Excerpt(
+        f"{title}\n{body}", header.replace("\0", " "), content_digest(names, parts), gtube
+    )
 
 
-def _read_body(top: Part) -> tuple[bytes, bytes, bytes]:
+def _plain(raw: Raw) -> Part:
+    return Part(b"", {}, raw, 0, len(raw), b"text/plain")
+
+
+def _read_body(top: Part, parts: Sequence[Part]) -> tuple[bytes, bytes, bytes]:
     """The visible text, the link targets, and a line for each attachment."""
     texts, links, attachments = [], [], []
     budget = MAX_SOURCE
-    for part in [top] if top.type.startswith(b"text/") else Walk().leaves(top):
+    for part in parts:
         textual = part.type.startswith(b"text/")
         if part.type.startswith(b"message/") and b"subject" in part.fields:
             texts.append(decode_words(part.fields[b"subject"]))

@@ -53,6 +53,7 @@ class Part(Struct):
     start: int
     end: int
     type: bytes
+    _decoded: bytes | None = None
 
     @property
     def encoding(self) -> bytes:
@@ -60,11 +61,17 @@ class Part(Struct):
 
     def content(self, limit: int) -> bytes:
         """The first `limit` bytes of the body, freed of their transfer encoding."""
+        whole = self.start + limit >= self.end
+        if whole and self._decoded is not None:
+            return self._decoded
         data = self.raw[self.start : min(self.end, self.start + limit)]
         encoding = self.encoding
         if encoding.startswith(b"base64"):
-            return _base64(data)
-        return binascii.a2b_qp(data) if encoding.startswith(b"quoted-printable") else data
+            data = _base64(data)
+        elif encoding.startswith(b"quoted-printable"):
+            data = binascii.a2b_qp(data)
+        self._decoded = data if whole else None
+        return data
 
     def text(self, limit: int) -> bytes:
         """The same as UTF-8."""

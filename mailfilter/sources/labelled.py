@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Item(Struct):
 
 class Reader(NamedTuple):
     skip: Skip
-    subject_tag: str = ""
+    subject_tags: Sequence[str] = ()
     label_column: str | None = None
     text_column: str | None = None
 
@@ -36,7 +36,7 @@ class Reader(NamedTuple):
         for name, raw in read_source(source, self.skip):
             if label and name == source and (name.lower().endswith(_TABLES) or _INDEX.match(raw)):
                 raise UserError(f"{name} has labels of its own: pass it with --index, and no label")
-            yield Item(name, label, take_excerpt(raw, self.subject_tag))
+            yield Item(name, label, take_excerpt(raw, self.subject_tags))
 
     def labelled(self, path: Path) -> Iterator[Item]:
         if path.is_dir():
@@ -85,7 +85,7 @@ class Reader(NamedTuple):
                 raise UserError(f"{path}, line {number}: {error}") from None
             if label not in labels:
                 labels[label] = _label(label, f"{path}, line {number}")
-            yield Item(file, labels[label], take_excerpt(raw, self.subject_tag))
+            yield Item(file, labels[label], take_excerpt(raw, self.subject_tags))
 
 
 _INDEX_LINE = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([^"]+)"?')

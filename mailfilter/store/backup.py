@@ -1,6 +1,5 @@
 """Copy a store to one SQLite file and back, while it is in use and whichever database holds it."""
 
-import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -8,16 +7,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
 from ..config import Config
 from ..errors import UserError
 from . import files, schema
 from .connect import connect, connect_file
 from .database import Database
-from .log import Log, read_head, write_head
+from .replica import Replica
 
-_TRANSIENT = ("log", "nodes")
+_TRANSIENT = ("changes", "nodes")
 _IN_EVERY_FORMAT = {"ledger", "recent", "quarantine"}
 
 
@@ -35,7 +32,7 @@ def backup(config: Config, path: Path) -> int:
             ):
                 _copy(live, copy)
                 if part == "ledger":
-                    lessons = sum(read_head(live).sizes.values())
+                    lessons = _lessons(live)
     return lessons
 
 
@@ -55,22 +52,20 @@ def restore(config: Config, path: Path, replace: bool) -> int:
 
 
 def _restore_ledger(config: Config, saved: Database, replace: bool) -> int:
-    log = Log(config)
-    with closing(log.db), log.db.transaction(write=True):
-        old = read_head(log.db)
-        if old.sizes and not replace:
-            lessons = sum(old.sizes.values())
+    replica = Replica(config)
+    with closing(replica.db) as db, db.transaction(write=True):
+        if (lessons := _lessons(db)) and not replace:
             raise UserError(f"this would replace {lessons:,} lessons; add --yes to do so")
         for table in schema.PARTS["ledger"]:
-            log.db.query(f"DELETE FROM {table}")
-        _copy(saved, log.db)
-        head = read_head(saved)
-        position = max(old.position, head.position) + 1
-        head = structs.replace(head, position=position, stamp=os.urandom(16))
-        write_head(log.db, head)
-        log.catch_up(None)  # leaves a snapshot, so that workers need not count
-    log.ring(head.stamp)
-    return sum(head.sizes.values())
+            db.query(f"DELETE FROM {table}")
+        _copy(saved, db)
+        state = replica.catch_up()  # leaves a snapshot, so that workers need not count
+    replica.announce(state.revision)
+    return _lessons(saved)
+
+
+def _lessons(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM lessons WHERE status = 'in force'"))
 
 
 @contextmanager

@@ -4,21 +4,24 @@ A table whose rows change their meaning is renamed first and dropped last. That 
 that still run the old version, and afterwards they find nothing that they could write to.
 """
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import json, msgpack
 
 from ..config import DEFAULT_TAG
 from ..judging import signals
 from ..judging.decision import Decision
-from ..mail.excerpt import Excerpt, take_excerpt
+from ..mail.excerpt import GTUBE, Excerpt, take_excerpt
+from ..mail.identity import excerpt_digest
 from . import schema
 from .database import Database, Row
+from .ledger import Entry
 from .records import Delivery, Record, Records
 
 _OLD_TABLES = {
-    "ledger": [],
+    "ledger": ["head", "lessons", "excerpts", "log"],  # in the order in which readers lock them
     "recent": ["recent"],
     "quarantine": ["quarantine"],
 }
@@ -36,7 +39,33 @@ def migrate(db: Database) -> None:
 
 
 def _ledger(db: Database) -> None:
-    pass
+    """The old weights serve until the first refit."""
+    if not (data := db.value("SELECT data FROM old_head")):
+        return
+    head = msgpack.decode(data)
+    db.insert("numbering", [(head["next_key"],)])
+    settings = json.encode(head["settings"])
+    db.insert("model", [(head["position"], os.urandom(16), 1, settings, b"{}", 0)])
+    select = """SELECT id, label, source, time, prior, weight, replaced, data
+        FROM old_lessons JOIN old_excerpts USING (id)"""
+    taken: set[int] = set()
+    for rows in _pages(db, select, 0, 2000):
+        messages, lessons, weights = [], [], []
+        for number, label, source, time, score, weight, replaced, data in rows:
+            excerpt = _excerpt(*data.decode().rpartition("\0")[::2])
+            digest = excerpt.digest
+            while digest in taken:  # they differ in white space only, and both were lessons
+                digest -= 1
+            taken.add(digest)
+            messages.append((digest, excerpt.pack()))
+            lessons.append(Entry(number, digest, label, source, "", time, score, "in force"))
+            weights.append((number, max(0, weight), score, b""))
+            if replaced:
+                number, _, label, source, time, score = msgpack.decode(replaced)["entry"]
+                lessons.append(Entry(number, digest, label, source, "", time, score, "dormant"))
+        db.insert("messages", messages)
+        db.insert("lessons", lessons)
+        db.insert("weights", weights)
 
 
 def _recent(db: Database) -> None:
@@ -63,7 +92,9 @@ def _pages(db: Database, select: str, start: object, size: int) -> Iterator[list
 
 
 def _excerpt(text: str, header: str) -> Excerpt:
-    return Excerpt(text, header)
+    """Format 1 marked GTUBE with a last line of header."""
+    own = header.removesuffix(f"\n{GTUBE}")
+    return Excerpt(text, own, excerpt_digest(text, own), gtube=own != header)
 
 
 def _record(old: dict[str, Any], from_field: str) -> Record:

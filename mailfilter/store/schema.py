@@ -32,16 +32,29 @@ _DELIVERIES = Table(
 # With SQLite each part is a file of its own, so a long import never holds up mail.
 PARTS = {
     "ledger": {
-        "head": Table("id BIGINT, stamp BYTEA, data BYTEA", "id"),
+        # Facts.
+        "messages": Table("digest BIGINT, excerpt BYTEA", "digest"),
         "lessons": Table(
-            """id ROWKEY, digest BYTEA, label TEXT, spam INTEGER, source TEXT, time FLOAT,
-            prior FLOAT?, weight BIGINT, streak BIGINT, effects BYTEA, replaced BYTEA?""",
+            """id ROWKEY, message BIGINT, label TEXT, source TEXT, owner TEXT, time FLOAT,
+            score FLOAT?, status TEXT, retired_at FLOAT?""",
             "id",
-            ("digest", "spam, id, prior", "source, time"),
+            ("message", "source, time", "status, label, id"),
         ),
-        "excerpts": Table("id ROWKEY, data BYTEA", "id"),
+        "numbering": Table("next BIGINT", "next"),  # a lesson's number is never used again
         "cursors": Table("name TEXT, value TEXT", "name"),
-        "log": Table("position ROWKEY, previous BYTEA, size BIGINT, data BYTEA", "position"),
+        # Derived from them by one version of the model, and replaced by a refit.
+        "model": Table(
+            """position BIGINT, revision BYTEA, version BIGINT, settings BYTEA, notes BYTEA,
+            fingerprint BIGINT""",
+            "position",
+        ),
+        "weights": Table("lesson ROWKEY, weight BIGINT, score FLOAT?, data BYTEA", "lesson"),
+        "changes": Table("position ROWKEY, previous BYTEA, size BIGINT, data BYTEA", "position"),
+        "undo": Table(
+            "position ROWKEY, fingerprint BIGINT, size BIGINT, data BYTEA",
+            "position",
+            ("fingerprint",),
+        ),
     },
     "recent": {
         "received": Table("id TEXT, size BIGINT, record BYTEA, excerpt BYTEA", "id", ("id, size",)),
@@ -53,6 +66,24 @@ PARTS = {
             "id TEXT, size BIGINT, record BYTEA, envelope BYTEA, message BYTEA", "id", ("id, size",)
         ),
         "held_for": _DELIVERIES,
+    },
+    # What the site knows of people. An empty `owner` is the whole site.
+    "people": {
+        # `kind` is allow, block, or what the owner reported this sender or list as.
+        "senders": Table(
+            "owner BYTEA, sender BYTEA, kind TEXT, source TEXT, time FLOAT", "owner, sender, kind"
+        ),
+        "correspondents": Table(
+            "owner BYTEA, address BYTEA, kind TEXT, time FLOAT", "owner, address", ("time",)
+        ),
+        # A hash of each outgoing Message-ID, for each address that it went to.
+        "sent": Table(
+            "hash BIGINT, recipient BYTEA, owner BYTEA, time FLOAT", "hash, recipient", ("time",)
+        ),
+        "sessions": Table("hash BYTEA, owner BYTEA, kind TEXT, expires FLOAT", "hash"),
+        "digests": Table("owner BYTEA, last_id TEXT", "owner"),
+        "audit": Table("id TEXT, who BYTEA, action TEXT, target BYTEA", "id"),
+        "totals": Table("day TEXT, domain BYTEA, name TEXT, count BIGINT", "day, domain, name"),
     },
 }
 

@@ -1,0 +1,115 @@
+"""The `weighted` method.
+
+The weights give the score between the two sides, and plain counts choose among the labels of one
+side, so adding a label moves no score.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from math import log
+from typing import Self
+
+import numpy as np
+
+from ..progress import Tick
+from .counts import Counts, Floats, Ints
+from .lessons import Lesson, Workspace
+from .model import Change, Model
+from .settings import Settings
+from .tokenizers import RichTokenizer
+from .tokens import Tokens
+from .weighing import STREAK_LIMIT, Weighing, drift, weighed_slots
+from .weights import OPENING_HANDICAP, Weights
+
+ODDS_PER_POINT = log(10) / 0.25  # at a score of 0.25, about ten messages in eleven are spam
+LABEL_ALPHA = 0.1  # for choosing among one side's labels; 1 makes a third more errors
+
+_WEIGHTS = ""  # their name among the tables of counts, which no label can have
+
+
+class WeightedModel(Model):
+    caps_weights = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.tokenizer = RichTokenizer(settings)
+        self.weights = Weights(settings.alpha)
+        self.counts = Counts(settings, LABEL_ALPHA)
+        super().__init__(settings)
+
+    @property
+    def one_sided(self) -> bool:
+        return self.notes.get("streak", 0) > STREAK_LIMIT
+
+    def scores(self, tokens: Tokens) -> list[float]:
+        return self.weights.scores(tokens, self.known(tokens.slots), drift(self))
+
+    def log_probabilities(self, tokens: Tokens) -> Floats:
+        joint = np.zeros((len(tokens), len(self.sizes)))
+        if self.keeps_counts:
+            joint = self.counts.log_joint(tokens, self.sizes)
+        if all(self._sides):
+            odds = np.array(self.scores(tokens))[:, None] * ODDS_PER_POINT
+            for spam in (False, True):
+                side = joint[:, self._mask(spam)]
+                side -= np.logaddexp.reduce(side, axis=1, keepdims=True)
+                joint[:, self._mask(spam)] = side + (odds if spam else 0)
+        result: Floats = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+        return result
+
+    def winners(self, tokens: Tokens, scores: Sequence[float] = ()) -> list[str]:
+        sides = [bool(self._sides[1])] * len(tokens)
+        if all(self._sides):
+            sides = [score > 0 for score in scores or self.scores(tokens)]
+        return [pair[side] for pair, side in zip(self.labels(tokens), sides, strict=True)]
+
+    def _pulls(self, tokens: Tokens) -> tuple[list[float], dict[str, float]]:
+        if len(self.sizes) > 1 and not all(self._sides):
+            return super()._pulls(tokens)
+        pulls, by_opening = self.weights.pulls(tokens, self.known(tokens.slots))
+        return pulls.tolist(), {
+            "<only the opening counts>": -OPENING_HANDICAP * by_opening,
+            "<only spam was taught lately>": -drift(self),
+        }
+
+    @property
+    def keeps_counts(self) -> bool:
+        """They take 8 MB a label, so only while something reads them."""
+        return self.settings.prunes or max(map(len, self._sides)) > 1
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        super().resize(sizes)
+        if self.counts.tables and not self.keeps_counts:
+            self.counts = Counts(self.settings, LABEL_ALPHA)
+
+    def reweigh(self, lesson: Lesson, weight: int) -> None:
+        if change := weight - lesson.weight:
+            self.weights.add(weighed_slots(lesson), lesson.spam, change)
+            lesson.weight = weight
+
+    def study(
+        self, work: Workspace, added: Sequence[Lesson], removed: Sequence[Lesson], tick: Tick
+    ) -> None:
+        Weighing(self, self.weights, work, tick).study(added, removed)
+
+    def refit(self, work: Workspace, tick: Tick) -> None:
+        Weighing(self, self.weights, work, tick).refit()
+
+    def score_without(self, lesson: Lesson) -> float:
+        weight = lesson.weight
+        self.reweigh(lesson, 0)
+        score = self.scores(Tokens.join([lesson.tokens]))[0]
+        self.reweigh(lesson, weight)
+        return score
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.weights = deepcopy(self.weights)
+        return twin
+
+    def apply(self, change: Change) -> None:
+        places, amounts = change[_WEIGHTS]
+        self.weights.table.reshape(-1)[places.astype(np.intp)] += amounts
+        super().apply({name: part for name, part in change.items() if name != _WEIGHTS})
+
+    def _tables(self) -> dict[str, Ints]:
+        return {_WEIGHTS: self.weights.table.reshape(-1)} | super()._tables()

@@ -1,0 +1,183 @@
+"""Keeps a model in memory in step with the store.
+
+Every change commits with an entry in `changes`: the difference that it makes, and the id of the
+revision that it applies to. A reader whose revision is not there, because the entries were pruned
+or the database was restored to another state, counts the lessons afresh. So it never mixes two
+histories.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from math import isnan, nan
+from pathlib import Path
+
+import numpy as np
+from msgspec import json, msgpack
+
+from ..bayes import model as models
+from ..bayes.lessons import ROW
+from ..bayes.methods import new_model
+from ..bayes.model import Model
+from ..bayes.settings import Settings
+from ..bayes.training import Trainer
+from ..config import Config
+from ..errors import UserError
+from . import files
+from .connect import connect
+from .database import Database
+from .ledger import Ledger
+from .state import Difference, Revision, State, load_snapshot, save_snapshot
+from .undo import prune
+
+# A command that starts cold replays at most about this much on top of the snapshot.
+SNAPSHOT_ENTRIES, SNAPSHOT_BYTES = 32, 2**18
+
+
+def read_revision(db: Database) -> Revision:
+    for position, name, version, settings in db.query(
+        "SELECT position, revision, version, settings FROM model"
+    ):
+        return Revision(position, name, version, json.decode(settings, type=Settings))
+    return Revision(version=models.VERSION)
+
+
+class Replica:
+    def __init__(self, config: Config) -> None:
+        self.db = connect(config, "ledger")
+        self.snapshot = Path(config.state, "model.snapshot")
+        # Holds the id of the last revision made on this machine. A worker that sees it change
+        # asks the database before it scores again; otherwise mail never waits for the database.
+        self.announcement = Path(config.state, "revision")
+        self._state: State | None = None
+        self._committed: tuple[State, bool] | None = None  # and whether the change was large
+        self._saved = -1  # the snapshot's position, as far as we know
+
+    def moved(self, known: State) -> bool:
+        return known.revision.id != (self.db.value("SELECT revision FROM model") or b"")
+
+    def current(self) -> State:
+        with self.db.transaction(write=False):
+            return self.catch_up()
+
+    def catch_up(self) -> State:
+        """The same, inside a transaction."""
+        self._state = self._reach(read_revision(self.db))
+        return self._state
+
+    @contextmanager
+    def writing(self) -> Iterator[Revision]:
+        """Hold the write lock. What is committed within is durable when the block ends."""
+        self._committed = None
+        with self.db.transaction(write=True):
+            revision = read_revision(self.db)
+            if revision.version > models.VERSION:
+                raise UserError(
+                    "a newer mailfilter has refitted this store; upgrade this one before it teaches"
+                )
+            yield revision
+        self._publish()
+
+    def commit(self, model: Model, before: Model | None) -> None:
+        """Without `before`, the changes start anew and every reader reloads."""
+        db, old = self.db, read_revision(self.db)
+        new = Revision(old.position + 1, os.urandom(16), models.VERSION, model.settings)
+        difference, large = Difference.between(before, model), True
+        if before:
+            data = msgpack.encode(difference)
+            large = len(data) > SNAPSHOT_BYTES
+            if large or new.position % 100 == 0:
+                prune(db, "changes")
+            db.insert("changes", [(new.position, old.id, len(data), data)])
+        for table in ("model",) if before else ("model", "weights", "changes", "undo"):
+            db.query(f"DELETE FROM {table}")
+        notes = json.encode(model.notes), model.fingerprint
+        db.insert("model", [(new.position, new.id, new.version, json.encode(new.settings), *notes)])
+        for gone, rows in difference.rows():
+            db.among("DELETE FROM weights WHERE lesson IN (?)", gone.tolist())
+            columns = (rows[name].tolist() for name in ("number", "weight", "score_before"))
+            packed = rows.view(f"V{ROW.itemsize}").tolist()
+            values = zip(*columns, packed, strict=True)
+            db.insert("weights", [(n, w, None if isnan(s) else s, x) for n, w, s, x in values])
+        self._committed = State(new, model), large
+
+    def save(self, state: State) -> None:
+        if state.revision.id:
+            save_snapshot(self.snapshot, state)
+            self._saved = state.revision.position
+
+    def announce(self, revision: Revision) -> None:
+        with suppress(OSError):  # workers also poll
+            files.create(self.announcement)
+            descriptor = os.open(self.announcement, os.O_WRONLY | os.O_NOFOLLOW)
+            try:
+                os.write(descriptor, revision.id)
+            finally:
+                os.close(descriptor)
+
+    def _publish(self) -> None:
+        if self._committed:
+            (state, large), self._committed = self._committed, None
+            self._state = state
+            if large or state.revision.position - self._saved > SNAPSHOT_ENTRIES:
+                self.save(state)
+            self.announce(state.revision)
+            if large:
+                self.db.scrub()  # or the journal would stay as large as the import
+
+    def _reach(self, revision: Revision) -> State:
+        known = self._state
+        if known and known.revision.id == revision.id:
+            return known
+        if known and (steps := self._steps(known.revision, revision)) is not None:
+            return State(revision, _advanced(known.model.copy(), steps))
+        cached = load_snapshot(self.snapshot) if revision.id else None
+        if cached and (steps := self._steps(cached.revision, revision)) is not None:
+            self._saved = cached.revision.position
+            state = State(revision, _advanced(cached.model, steps))
+            if sum(map(len, steps)) <= SNAPSHOT_BYTES and len(steps) <= SNAPSHOT_ENTRIES:
+                return state
+        else:
+            state = State(revision, self._recount(revision))
+        self.save(state)
+        return state
+
+    def _steps(self, start: Revision, end: Revision) -> list[bytes] | None:
+        """The changes from one revision to another, or None if they do not connect them."""
+        if start.id == end.id:
+            return []
+        if not start.id or end.version != models.VERSION:
+            return None
+        link = self.db.value("SELECT previous FROM changes WHERE position = ?", start.position + 1)
+        if link != start.id:
+            return None
+        sql = "SELECT data FROM changes WHERE position > ? ORDER BY position"
+        return [data for (data,) in self.db.query(sql, start.position)]
+
+    def _recount(self, revision: Revision) -> Model:
+        """Sum the lessons, with their stored weights and our own tokenizer."""
+        model = new_model(revision.settings)
+        for notes, fingerprint in self.db.query("SELECT notes, fingerprint FROM model"):
+            model.notes, model.fingerprint = json.decode(notes), fingerprint
+        stored = self.db.query(
+            """SELECT label, id, message, weight, weights.score, data
+            FROM weights JOIN lessons ON id = lesson ORDER BY lesson"""
+        )
+        model.resize(Counter(row[0] for row in stored))
+        for spam, table in zip((False, True), model.lessons, strict=True):
+            own = [row for row in stored if model.is_spam(row[0]) == spam]
+            if revision.version == models.VERSION:
+                table.add(np.frombuffer(b"".join(row[-1] for row in own), ROW))
+                continue
+            table.add(np.zeros(len(own), ROW))  # another version's `data` means nothing to us
+            for at, name in enumerate(("number", "digest", "weight", "score_before"), 1):
+                table.rows[name] = [nan if row[at] is None else row[at] for row in own]
+        Trainer(model, Ledger(self.db).reader(model)).recount()
+        return model
+
+
+def _advanced(model: Model, steps: list[bytes]) -> Model:
+    for data in steps:
+        msgpack.decode(data, type=Difference).apply(model)
+    return model

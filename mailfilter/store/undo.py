@@ -1,0 +1,40 @@
+"""The trainer's undo log, in the store."""
+
+from msgspec import msgpack
+
+from ..bayes.training import Step
+from .database import Database
+
+# How far back undo is exact, and how far a reader may lag and still follow.
+ENTRIES, BYTES = 5000, 32 * 2**20
+
+
+class StoredUndoLog:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def push(self, step: Step) -> None:
+        position = (self._db.value("SELECT max(position) FROM undo") or 0) + 1
+        data = msgpack.encode(step)
+        if len(data) > BYTES // 100 or position % 100 == 0:
+            prune(self._db, "undo")
+        self._db.insert("undo", [(position, step.fingerprint, len(data), data)])
+
+    def rewind(self, fingerprint: int) -> list[Step]:
+        first = self._db.value("SELECT position FROM undo WHERE fingerprint = ?", fingerprint)
+        if first is None:
+            return []
+        rows = self._db.query("SELECT data FROM undo WHERE position >= ? ORDER BY position", first)
+        self._db.query("DELETE FROM undo WHERE position >= ?", first)
+        return [msgpack.decode(data, type=Step) for (data,) in rows]
+
+
+def prune(db: Database, table: str) -> None:
+    """Drop the oldest entries of `undo` or `changes`."""
+    total = 0
+    rows = db.query(f"SELECT position, size FROM {table} ORDER BY position DESC")
+    for kept, (position, size) in enumerate(rows):
+        total += size
+        if total > BYTES or kept >= ENTRIES:
+            db.query(f"DELETE FROM {table} WHERE position <= ?", position)
+            return
