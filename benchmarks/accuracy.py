@@ -18,7 +18,6 @@ from mailfilter.config import Config
 from mailfilter.evaluation.metrics import rank
 from mailfilter.evaluation.protocols import Sample, Trial
 from mailfilter.mail.excerpt import take_excerpt
-from mailfilter.store.ledger import seed
 
 PADDING = 200  # words
 
@@ -37,8 +36,8 @@ class Mailfilter:
 
     def _sample(self, raw, spam):
         excerpt = take_excerpt(raw)
-        tokens = next(self.trial.model.tokenizer.each([excerpt]))
-        return Sample("", "spam" if spam else "ham", seed(excerpt.digest()), tokens)
+        tokens = next(self.trial.model.tokenizer.each([excerpt.document]))
+        return Sample("", "spam" if spam else "ham", excerpt.digest, tokens)
 
 
 def ranking(peer, mail, scores):

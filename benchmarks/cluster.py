@@ -13,8 +13,8 @@ from peers import HOST, Lab, cpu_seconds, free_port, start_sink
 from timings import grown
 
 from mailfilter import config
-from mailfilter.learner import Learner
 from mailfilter.mail.excerpt import take_excerpt
+from mailfilter.service import site, teaching
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from programs import Postgres
@@ -40,7 +40,11 @@ def main(mail, lab, postgres):
     def counters():
         log = ask("SELECT pg_current_wal_lsn() - '0/0'")
         return np.array(
-            [ask("SELECT count(*) FROM recent"), log, cpu_seconds([postgres.process.pid])]
+            [
+                ask("SELECT (SELECT count(*) FROM received) + (SELECT count(*) FROM received_for)"),
+                log,
+                cpu_seconds([postgres.process.pid]),
+            ]
         )
 
     rows.append(
@@ -50,13 +54,14 @@ def main(mail, lab, postgres):
     ports = [Site(lab).serve(sink, metrics=f"{HOST}:{meter}")[0] for meter in meters]
     rows.append(["a new node is ready in", f"{(time.perf_counter() - started) / 3:.1f} s"])
 
-    learner = Learner(config.load(None, state=str(lab.folder())))  # as on a fourth machine
+    fourth = site.Site(config.load(None, state=str(lab.folder())))  # another machine
     delays, held = [], []
     for number, (raw, spam) in enumerate(mail[:: len(mail) // 50]):
         lesson = "spam" if spam else "ham", take_excerpt(b"Message-ID: <n%d>\n%b" % (number, raw))
         started = time.perf_counter()
-        wanted = learner.learn([lesson], "benchmark").after.head.position
+        teaching.learn(fourth, [lesson], "benchmark")
         held.append(time.perf_counter() - started)
+        wanted = fourth.replica.current().revision.position
         while min(map(position, meters)) < wanted:
             time.sleep(0.005)
         delays.append(time.perf_counter() - started - held[-1])
@@ -75,7 +80,7 @@ def main(mail, lab, postgres):
     time.sleep(1)
     writes, log, cpu = (counters() - before) / count
     rows.append(
-        [f"rows written per message, at {count / wall:,.0f} messages a second", f"{writes:.4f}"]
+        [f"rows written per message, at {count / wall:,.0f} messages a second", f"{writes:.1f}"]
     )
     rows.append(["write-ahead log per message", f"{log / 1000:.1f} KB"])
     rows.append(["database CPU per message", f"{cpu * 1e6:.0f} µs"])

@@ -9,12 +9,11 @@ from corpus import read_index, show
 from ours import Site, write_index
 from peers import Lab
 
+from mailfilter.bayes.pool import Pool
 from mailfilter.bayes.settings import Settings
-from mailfilter.bayes.training import TRAINED_FROM
 from mailfilter.evaluation.metrics import measure
 from mailfilter.evaluation.protocols import Trial, prepare
 from mailfilter.judging.budgets import HamScores
-from mailfilter.review import Pool
 from mailfilter.sources.labelled import Reader
 
 
@@ -66,8 +65,7 @@ def budgets(samples, order):
     trial, earlier = Trial(Settings()), []
     judged, over = {200: 0, 2000: 0}, {200: 0, 2000: 0}
     for sample in samples:
-        ready = min(trial.model.lessons(False), trial.model.lessons(True)) >= TRAINED_FROM
-        if ready and sample.label == "ham":
+        if trial.model.trained and sample.label == "ham":
             score = trial.test([sample])[0].score
             for one_in in judged:
                 if (threshold := HamScores(len(earlier), earlier).threshold(one_in)) is not None:

@@ -201,7 +201,7 @@ def test_doctor_finds_each_fault_and_says_how_to_fix_it(site, upstream, tls):
 
 @pytest.mark.parametrize("module", ["mailfilter.cli", "mailfilter.daemon.supervisor"])
 def test_help_and_the_supervisor_do_not_load_numpy(module):
-    code = f"import sys, {module}, mailfilter.cli.service; assert 'numpy' not in sys.modules"
+    code = f"import sys, {module}, mailfilter.cli.operate; assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -13,14 +13,15 @@ from mail import HAM, mixed
 
 from mailfilter import config as configuration
 from mailfilter.counters import Counters
-from mailfilter.daemon.follower import Follower
-from mailfilter.daemon.gate import Gate
-from mailfilter.daemon.recorder import Recorder
-from mailfilter.daemon.scorer import Scorer
 from mailfilter.mail import envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
+from mailfilter.service.filtering import Filter
+from mailfilter.service.follower import Follower
+from mailfilter.service.recorder import Recorder
+from mailfilter.service.scorer import Scorer
 from mailfilter.smtp import spool
+from mailfilter.smtp.handler import Handler
 from mailfilter.smtp.proxy import Proxy
 from mailfilter.smtp.server import listen
 from mailfilter.smtp.session import Session
@@ -61,8 +62,8 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
 
 def make_server(site):
     config, row = configuration.load(site.config), Counters().rows[0]
-    gate = Gate(config, Follower(config, True, row), Recorder(config, "test", row), row)
-    return Proxy(config, gate, None)
+    filter = Filter(config, Follower(config, True, row), Recorder(config, "test", row), row)
+    return Proxy(config, Handler(config, filter), None)
 
 
 @pytest.fixture
@@ -118,7 +119,7 @@ def explode(*_, **__):
 
 
 async def test_a_message_that_cannot_be_scored_is_relayed(served, upstream, monkeypatch):
-    monkeypatch.setattr("mailfilter.daemon.gate.take_excerpt", explode)
+    monkeypatch.setattr("mailfilter.service.filtering.take_excerpt", explode)
     assert (await asyncio.to_thread(served[1].send, HAM)).startswith("250")
     assert b"X-Spam-Status: No, score=0.00" in upstream.messages[0]
     assert b"verdict=unscored" in upstream.messages[0]
@@ -142,7 +143,7 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
         assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
 
 
-@pytest.mark.parametrize("broken", ["daemon.header_fields.fields", "judging.policy.Policy.rule"])
+@pytest.mark.parametrize("broken", ["service.header_fields.fields", "judging.policy.Policy.rule"])
 async def test_our_own_failure_is_a_451_that_leaves_nothing_behind(served, upstream, broken):
     client = served[1]
     with pytest.MonkeyPatch.context() as patch:

@@ -80,7 +80,9 @@ _COMMON = [
 _JSON = _arg("--json", "print JSON")
 _YES = _arg("--yes", "do it; without this, a change to many messages is only shown")
 _MANY = _arg("sources", _SOURCES, "SOURCE", nargs="*")
-_IDS = _arg("--id", "a recent message; may be repeated", "ID", action="append", default=[])
+_IDS = _arg(
+    "--id", "a recent message; may be repeated", "ID", action="append", default=[], dest="ids"
+)
 _SINCE = _arg("--since", "from this time on: 2h, 3d or 2027-01-31", "TIME", type=moment)
 _SOURCE = _arg("--source", "only the lessons from this source", "NAME", type=valid)
 _INDEX = [
@@ -101,7 +103,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "serve": Command("service", "run the proxy", [
+    "serve": Command("operate", "run the proxy", [
         _arg("--listen", "default: 127.0.0.1:10025", "HOST:PORT"),
         _arg("--upstream", "the mail server: smtp://HOST:PORT or lmtp://...", "URL"),
         _arg("--workers", "processes; 0 for one per core", "N", type=int),
@@ -129,7 +131,7 @@ COMMANDS = {
     "classify": Command("judge", "score messages", [_MANY, *_INDEX, _JSON]),
     "explain": Command("judge", "show the words that decided", [_MANY, _IDS, _limit(15), _JSON]),
     "status": Command("judge", "show the training, thresholds and daemons", [_JSON]),
-    "recent": Command("seen", "list the mail that the daemon has seen", [
+    "recent": Command("history", "list the mail that the daemon has seen", [
         _SINCE,
         _arg("--verdict", "only these", choices=["ham", "unsure", "spam", "untrained", "unscored"]),
         _arg("--action", "only these", choices=[
@@ -149,10 +151,10 @@ COMMANDS = {
         _arg("--suspect", "those that the other lessons contradict, the worst first"),
         _limit(20), _JSON,
     ]),
-    "what-if": Command("seen", "show what other thresholds would have done to recent mail", [
+    "what-if": Command("history", "show what other thresholds would have done to recent mail", [
         *_THRESHOLDS, _SINCE, _limit(20), _JSON,
     ]),
-    "quarantine": Command("seen", "list, show, release or delete held mail", [
+    "quarantine": Command("quarantine", "list, show, release or delete held mail", [
         _arg("action", "what to do", choices=["list", "show", "release", "delete"]),
         _arg("ids", "the messages", "ID", nargs="*", default=[]),
         _arg("--before", "list or delete what is older: 30d or 2027-01-31", "TIME", type=moment),
@@ -181,9 +183,9 @@ COMMANDS = {
     "report": Command("measure", "write an HTML page about the live model", [
         _arg("out", "default: report.html", "OUT", nargs="?", default="report.html"),
     ]),
-    "doctor": Command("service", "check the setup and say how to fix it", [_JSON]),
-    "backup": Command("service", "copy the store to one file", [_arg("file", "to write", "FILE")]),
-    "restore": Command("service", "replace the ledger with a backup's", [
+    "doctor": Command("operate", "check the setup and say how to fix it", [_JSON]),
+    "backup": Command("operate", "copy the store to one file", [_arg("file", "to write", "FILE")]),
+    "restore": Command("operate", "replace the ledger with a backup's", [
         _arg("file", "to read", "FILE"), _YES,
     ]),
     "rebuild": Command("teach", "refit the model from the ledger", []),

@@ -4,15 +4,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 from unicodedata import east_asian_width
 
 import msgspec
 
-from ..progress import Tick, silent
+from ..progress import Progress, Tick, silent
 from ..safe import printable
 
-T = TypeVar("T")
 _JSON = msgspec.json.Encoder()
 
 
@@ -63,40 +61,33 @@ def more(needs: Mapping[str, int]) -> str:
     return counted({f"more {side}": count for side, count in needs.items()}, " and ")
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+class Terminal(Progress):
+    def note(self, line: str) -> None:
+        note(line)
 
+    @contextmanager
+    def task(self, what: str, total: int | None = None) -> Iterator[Tick]:
+        """A bar shows on a terminal, after half a second."""
+        if not sys.stderr.isatty():
+            yield silent
+            return
+        bar, done, due = None, 0, time.monotonic() + 0.5
 
-@contextmanager
-def progress(what: str, total: int | None = None) -> Iterator[Tick]:
-    """Gives a function to call for each message. A bar shows on a terminal, after half a second."""
-    if not sys.stderr.isatty():
-        yield silent
-        return
-    bar, done, due = None, 0, time.monotonic() + 0.5
+        def tick() -> None:
+            nonlocal bar, done
+            done += 1
+            if bar is not None:
+                bar.update()
+            elif time.monotonic() > due:
+                from tqdm import tqdm
 
-    def tick() -> None:
-        nonlocal bar, done
-        done += 1
-        if bar is not None:
-            bar.update()
-        elif time.monotonic() > due:
-            from tqdm import tqdm
+                bar = tqdm(desc=what, total=total, initial=done, unit=" messages", leave=False)
 
-            bar = tqdm(desc=what, total=total, initial=done, unit=" messages", leave=False)
-
-    try:
-        yield tick
-    finally:
-        if bar is not None:
-            bar.close()
-
-
-def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterator[T]:
-    with progress(what, total) as tick:
-        for item in items:
-            yield item
-            tick()
+        try:
+            yield tick
+        finally:
+            if bar is not None:
+                bar.close()
 
 
 def _width(text: str) -> int:

@@ -9,58 +9,37 @@ import tty
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 
 from ..errors import UserError
-from ..judging.taught import Taught
-from ..learner import Selection
 from ..mail.excerpt import Excerpt
-from ..review import Pool
-from ..store.recent import Recent
-from ..store.records import Query, Record
-from .context import Context
-from .output import clip, clock, plural, say
-
-CANDIDATES = 5000  # the newest; each answer rescores them all
-_LABELS = {"h": "ham", "s": "spam"}
+from ..service.review import Review
+from ..store.records import Record
+from ..wording import plural
+from .context import open_site, teacher
+from .output import clip, clock, say
 
 
 def review(args: Namespace) -> None:
     if not sys.stdin.isatty():
         raise UserError("review needs a terminal; in a script use `recent --json` and `learn --id`")
-    context = Context(args)
-    learner = context.live
-    model = learner.replica.current().model
-    recent = islice(Recent(context.config).messages(Query(since=args.since or 0)), CANDIDATES)
-    distinct = {excerpt.digest: (record, excerpt) for record, excerpt in recent}
-    taught = Taught(model).sides([excerpt for _, excerpt in distinct.values()])
-    messages = [pair for pair, side in zip(distinct.values(), taught, strict=True) if side is None]
-    if not messages:
+    session = Review(open_site(args), args.since or 0, teacher(args))
+    if not session.question:
         say("nothing to review: there is no recent mail that has not been taught")
         return
-
-    pool = Pool(list(model.tokenizer.each(excerpt.document for _, excerpt in messages)))
-    answered: list[int] = []
-    chosen = pool.take(model)
     with suppress(KeyboardInterrupt), _single_keys():
-        while chosen:
-            place, score = chosen
-            _show(*messages[place], score)
-            key = _ask(can_undo=bool(answered))
-            if key == "q":
-                break
-            if key == "u":
-                pool.put_back(place)
-                place = answered.pop()
-                model = learner.forget(Selection([messages[place][1]])).after
-                chosen = place, pool.scores(model)[place]
-                continue
-            if key in _LABELS:
-                model = learner.learn([(_LABELS[key], messages[place][1])], context.source()).after
-                answered.append(place)
-            chosen = pool.take(model)
+        while session.question:
+            _show(*session.question)
+            match _ask(can_undo=bool(session.answered)):
+                case "quit":
+                    break
+                case "undo":
+                    session.undo()
+                case "next":
+                    session.skip()
+                case label:
+                    session.answer(label)
     say()
-    say(f"learned {plural(len(answered), 'message')}")
+    say(f"learned {plural(len(session.answered), 'message')}")
 
 
 def _show(record: Record, excerpt: Excerpt, score: float) -> None:
@@ -85,7 +64,7 @@ def _ask(can_undo: bool) -> str:
         key = {"": "q", "\x04": "q", " ": "n"}.get(typed, typed)
         if key in keys:
             print(keys[key])
-            return key
+            return keys[key]
         if key == "\x1b":  # an arrow or Home key: its letters are no answers
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
 

@@ -18,6 +18,7 @@ from ..config import Config
 from ..config.network import Endpoint, endpoint
 from ..counters import ROWS, Count, Counters
 from ..errors import UserError
+from ..service import serving
 from ..store.files import state_folder
 from . import listeners, systemd
 from .setup import Setup
@@ -31,8 +32,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
 
 def check(config: Config, endpoints: list[Endpoint]) -> "SSLContext | None":
     """Raise if this config cannot be served; else return its TLS context."""
-    listeners.check_exposure(config, endpoints)
-    tls = listeners.tls_context(config)
+    serving.check_exposure(config, endpoints)
+    tls = serving.tls_context(config)
     state_folder(config.state)
     if not config.upstream:
         for name in ("", "tmp", "new", "cur"):

@@ -15,11 +15,12 @@ import uvloop
 
 from .. import log
 from ..counters import Count, Counters
+from ..service.filtering import Filter
+from ..service.follower import Follower
+from ..service.recorder import Recorder
+from ..smtp.handler import Handler
 from ..smtp.proxy import Proxy
 from ..smtp.server import listen
-from .follower import Follower
-from .gate import Gate
-from .recorder import Recorder
 from .setup import Setup
 
 SWEEP_SECONDS = 0.25
@@ -34,9 +35,11 @@ class Worker:
         self._setup, self._counters, self._row = setup, counters, counters.rows[row]
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
-        gate = Gate(setup.config, self._follower, self._recorder, self._row)
+        handler = Handler(
+            setup.config, Filter(setup.config, self._follower, self._recorder, self._row)
+        )
         self._listeners: list[Listener] = []
-        self._proxy = Proxy(setup.config, gate, setup.tls)
+        self._proxy = Proxy(setup.config, handler, setup.tls)
         self._leaving = asyncio.Event()
         self._dismiss_at, self._stopping = float("inf"), False
 

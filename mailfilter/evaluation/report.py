@@ -1,13 +1,14 @@
 """One self-contained HTML page about a model. It holds no script and loads nothing."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..bayes.counts import Floats
 from ..errors import missing_extra
+from ..judging.judge import Judge
 from ..store import files
 from . import cloud
 from .metrics import measure, sides
@@ -29,13 +30,14 @@ _HAM, _SPAM, _INK = "#2a6fb0", "#c8442f", "#444444"
 def write_report(
     path: Path,
     title: str,
+    judge: Judge,
     results: Sequence[Result],
-    spam_labels: Collection[str],
-    thresholds: Mapping[str, float],
     words: Mapping[str, list[Word]],
     online: Sequence[Result],
 ) -> None:
     """`online` has results that were each scored just before they were learned."""
+    spam_labels = judge.model.settings.spam_labels
+    thresholds = {name: x for name, x in judge.thresholds()._asdict().items() if abs(x) < np.inf}
     ham, spam = sides(results, spam_labels)
     charts = {}
     if len(ham) and len(spam):

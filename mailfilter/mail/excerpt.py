@@ -64,6 +64,11 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     def from_field(self) -> str:
         return self.header.split("\n", 2)[1][5:] if self.header.startswith("\nfrom:") else ""
 
+    @property
+    def empty(self) -> bool:
+        """As a lesson, it would only teach what every message without text has in common."""
+        return not (self.text.strip() or self.from_field or "\nattachment:" in self.header)
+
     def old_digest(self) -> int:
         """Under which it is in the ledger if it was taught in store format 1."""
         return excerpt_digest(self.text, self.header)

@@ -6,7 +6,7 @@ Messages here have CRLF line ends throughout.
 import re
 from collections.abc import Iterator
 
-from .mime import Raw, decode_words, find, read_part
+from .mime import Raw, decode_words, find, read_part, unload
 
 MAX_HEADER = 2 * 2**20
 CHUNK = 64 * 1024
@@ -58,3 +58,4 @@ class Message:
         yield b"".join((fields, header[1:], raw[start : start + CHUNK]))
         for at in range(start + CHUNK, len(raw), CHUNK):
             yield raw[at : at + CHUNK]
+            unload(raw)

@@ -8,7 +8,7 @@ import binascii
 import codecs
 import re
 from collections.abc import Iterator
-from mmap import mmap
+from mmap import MADV_DONTNEED, mmap
 
 import webencodings
 from msgspec import Struct, structs
@@ -123,6 +123,12 @@ def _base64(data: bytes) -> bytes:
         if strays:
             break
     return b"".join(pieces)
+
+
+def unload(raw: Raw) -> None:
+    """Let go of the pages of a file that have been read, which would count as our memory."""
+    if isinstance(raw, mmap):
+        raw.madvise(MADV_DONTNEED)
 
 
 def find(raw: Raw, needle: bytes, start: int, end: int) -> int:

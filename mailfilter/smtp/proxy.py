@@ -3,32 +3,19 @@
 import ssl
 from pathlib import Path
 from time import monotonic
-from typing import Protocol
 
 from ..config import Config
 from ..config.network import within
-from ..mail.envelope import Client, Envelope
+from ..mail.envelope import Client
 from ..relay.maildir import MaildirDelivery
-from ..relay.replies import Reply
 from ..relay.transaction import Relay, Transaction
 from ..relay.upstream import Upstream
 from .commands import Domains
 from .connections import Connections
-from .spool import Spool
+from .handler import Handler
 
 _HEADROOM = 1024  # bytes that our header fields may add to a message
 _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")  # if the upstream has them
-
-
-class Handler(Protocol):
-    def relays(self, envelope: Envelope, recipient: str) -> bool:
-        """Whether the upstream is to be asked about a recipient. Raises SmtpError to refuse."""
-
-    async def deliver(self, envelope: Envelope, spool: Spool, relay: Transaction) -> list[Reply]:
-        """Deal with a message that has arrived whole."""
-
-    def trouble(self, client: Client, error: Exception) -> None:
-        """Told of each error that a client is answered for."""
 
 
 class Proxy:

@@ -3,7 +3,6 @@
 import mmap
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -57,17 +56,6 @@ class Spool:
             return b"".join(self._pieces)
         self._map = self._map or mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         return self._map
-
-    def unload(self) -> None:
-        """Let go of the pages that have been read, which would count as our memory."""
-        if self._map:
-            self._map.madvise(mmap.MADV_DONTNEED)
-
-    def streaming(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        """Pass on pieces of this message, and unload each."""
-        for piece in pieces:
-            yield piece
-            self.unload()
 
     def close(self) -> None:
         for resource in (self._map, self._file):

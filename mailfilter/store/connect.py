@@ -8,11 +8,9 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import StoreError, UserError, missing_extra
-from . import database, files, schema
+from . import files, schema
 from .database import Database
 from .sqlite import SQLite
-
-MIGRATION_TIMEOUT = 3600  # seconds
 
 
 def connect(config: Config, part: str) -> Database:
@@ -35,16 +33,13 @@ def _prepare(db: Database) -> None:
     found = _version(db)
     if found == schema.VERSION:
         return
-    if found:
-        db.wait_for_locks(MIGRATION_TIMEOUT)
     try:
-        with db.transaction(write=True):
+        with db.transaction(write=True, patient=bool(found)):
             _upgrade(db)
     except StoreError as error:
         if not found:
             raise
         raise StoreError(f"{error}; it stays whole, in store format {found}") from None
-    db.wait_for_locks(database.LOCK_TIMEOUT)
     if found:
         db.scrub()  # or the journal would stay as large as the store
 

@@ -9,6 +9,7 @@ from ..errors import StoreError
 from . import schema
 
 LOCK_TIMEOUT = 30  # seconds; longer than the import of 100,000 messages holds the lock
+PATIENT_LOCK_TIMEOUT = 300
 Row = tuple[Any, ...]
 
 
@@ -60,8 +61,15 @@ class Database(ABC):
             self.query(f"CREATE INDEX {name}_on_{index.replace(', ', '_')} ON {name} ({index})")
 
     @contextmanager
-    def transaction(self, write: bool, exclusive: bool = True) -> Iterator[None]:
-        """Readers see one moment. Exclusive writers take turns, so they commit in order."""
+    def transaction(
+        self, write: bool, exclusive: bool = True, patient: bool = False
+    ) -> Iterator[None]:
+        """Readers see one moment. Exclusive writers take turns, so they commit in order.
+
+        A patient one also waits for another process to migrate or refit a large store.
+        """
+        if patient:
+            self.wait_for_locks(PATIENT_LOCK_TIMEOUT)
         for statement in self._begin(write, exclusive):
             self.query(statement)
         try:
@@ -70,6 +78,8 @@ class Database(ABC):
             self.close()  # which rolls back, whatever state the connection is in
             raise
         self.query("COMMIT")
+        if patient:
+            self.wait_for_locks(LOCK_TIMEOUT)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

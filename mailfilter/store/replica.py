@@ -67,10 +67,10 @@ class Replica:
         return self._state
 
     @contextmanager
-    def writing(self) -> Iterator[Revision]:
+    def writing(self, patient: bool = False) -> Iterator[Revision]:
         """Hold the write lock. What is committed within is durable when the block ends."""
         self._committed = None
-        with self.db.transaction(write=True):
+        with self.db.transaction(write=True, patient=patient):
             revision = read_revision(self.db)
             if revision.version > models.VERSION:
                 raise UserError(

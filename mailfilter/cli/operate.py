@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .. import config as configuration
 from ..errors import UserError
-from .output import emit, plural, say, table
+from ..wording import plural
+from .output import emit, say, table
 
 _TRIAL = """\
 No upstream is set, so mail is delivered to the Maildir {maildir}
@@ -55,12 +56,11 @@ def serve(args: Namespace) -> int:
 
 
 def doctor(args: Namespace) -> int:
-    from ..daemon.doctor import Finding, examine
-    from .context import Context
+    from ..service.doctor import Finding, examine
+    from .context import open_site
 
     try:
-        context = Context(args)
-        findings = list(examine(context.config, context.open_learner))
+        findings = list(examine(open_site(args)))
     except UserError as error:
         findings = [("config", Finding("problem", str(error)))]
     if args.json:
@@ -71,16 +71,14 @@ def doctor(args: Namespace) -> int:
 
 
 def backup(args: Namespace) -> None:
-    from ..store import backup as copies
-    from .context import Context
+    from .context import open_site
 
-    lessons = copies.backup(Context(args).config, Path(args.file))
+    lessons = open_site(args).backup(Path(args.file))
     say(f"saved {plural(lessons, 'lesson')}, recent mail and the quarantine to {args.file}")
 
 
 def restore(args: Namespace) -> None:
-    from ..store import backup as copies
-    from .context import Context
+    from .context import open_site
 
-    lessons = copies.restore(Context(args).config, Path(args.file), args.yes)
+    lessons = open_site(args).restore(Path(args.file), args.yes)
     say(f"restored {plural(lessons, 'lesson')}")

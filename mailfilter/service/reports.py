@@ -5,11 +5,12 @@ import time
 from ..config import Config
 from ..config.network import within
 from ..errors import UserError
-from ..learner import Learner
 from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import take_excerpt
 from ..mail.mime import Raw, attached_messages
-from ..relay.replies import Reply, SmtpError
+from ..relay.replies import SmtpError
+from . import teaching
+from .site import Site
 
 
 class Reports:
@@ -31,27 +32,28 @@ class Reports:
             raise SmtpError("550 5.7.1 Reports are taken from trusted clients only")
         return None
 
-    def learn(self, envelope: Envelope, label: str, raw: Raw) -> Reply:
+    def learn(self, envelope: Envelope, label: str, raw: Raw) -> int:
         """Blocks until the lessons are durable."""
         tags = self._config.subject_tags
-        messages = [(label, take_excerpt(data, tags)) for data in attached_messages(raw)]
+        excerpts = (take_excerpt(data, tags) for data in attached_messages(raw))
+        messages = [(label, excerpt) for excerpt in excerpts if not excerpt.empty]
         if not messages:
             raise SmtpError("550 5.6.0 Forward the message as an attachment")
         allowance = self._config.feedback.per_hour
         if len(messages) > allowance:
             raise SmtpError(f"550 5.6.0 Attach at most {allowance} messages")
         source = f"report:{envelope.sender.lower() or envelope.client.address}"
-        learner = Learner(self._config)
+        site = Site(self._config)
         try:
             # Counted in the ledger, so the limit holds across workers, nodes and restarts.
             if (
-                len(learner.ledger.entries(source, time.time() - 3600, status=None)) + len(messages)
+                len(site.ledger.entries(source, time.time() - 3600, status=None)) + len(messages)
                 > allowance
             ):
                 raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
-            learner.learn(messages, source)
+            teaching.learn(site, messages, source)
         except UserError as error:
             raise SmtpError("451 4.3.0 Cannot learn now, try again later", str(error)) from None
         finally:
-            learner.db.close()
-        return Reply.of(f"250 2.0.0 Learned {len(messages)} as {ascii(label)[1:-1]}")
+            site.replica.db.close()
+        return len(messages)

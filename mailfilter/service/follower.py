@@ -11,23 +11,26 @@ from ..config import Config
 from ..counters import Count, Row
 from ..errors import StoreError, UserError
 from ..judging.judge import Judge
-from ..judging.policy import Policy
-from ..learner import Learner
-from ..sources.stop_words import model_settings
+from ..progress import Progress
 from ..store import files
 from ..store.replica import read_revision
 from ..store.state import State, empty_state, load_snapshot
+from .site import Site
 
 POLL_SECONDS = 0.2
 PATIENCE = 1.0  # how long a message waits for a lesson that was just taught on this machine
 SNAPSHOT_SECONDS = 5.0
 
 
+class _Logged(Progress):
+    def note(self, line: str) -> None:
+        log.info(line)
+
+
 class Follower:
     def __init__(self, config: Config, from_file: bool, row: Row) -> None:
-        settings = model_settings(config) if from_file else None
-        self._learner = Learner(config, settings)
-        self._replica = self._learner.replica
+        self._site = Site(config, from_file, _Logged())
+        self._replica = self._site.replica
         self._row = row
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
@@ -46,7 +49,7 @@ class Follower:
             self._complain(str(error))
         state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
         self._state, self._saved_id = state, state.revision.id
-        self.judge = Judge(Policy(config), state.model)
+        self.judge = Judge(self._site.policy, state.model)
 
     @property
     def stale(self) -> bool:
@@ -97,9 +100,7 @@ class Follower:
 
     def _sync(self) -> None:
         if not self._refitted:  # once only: nodes with different settings must not take turns
-            if reason := self._learner.outdated():
-                log.info(f"{reason}: refitting the model from the ledger")
-                self._learner.refresh()
+            self._site.refresh(to_config=True)
             self._refitted = True
         known, row = self._state, self._row
         if not known:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .bayes.model import Model
-from .bayes.tokens import Tokens, TokenSet
+from .model import Model
+from .tokens import Tokens, TokenSet
 
 
 class Pool:

@@ -4,20 +4,20 @@ import asyncio
 import pwd
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..config import Config
 from ..errors import UserError
 from ..judging.judge import Judge
-from ..judging.policy import Policy, concerns
-from ..learner import Learner
+from ..judging.policy import concerns
 from ..mail.envelope import Client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
 from ..store.files import state_folder
-from . import listeners
+from . import serving
+from .site import Site
 
 EXPIRY_WARNING_DAYS = 14
 
@@ -27,13 +27,14 @@ class Finding(NamedTuple):
     text: str
 
 
-def examine(config: Config, open_learner: Callable[[], Learner]) -> Iterator[tuple[str, Finding]]:
+def examine(site: Site) -> Iterator[tuple[str, Finding]]:
+    config = site.config
     checks = {
         "config": _config(config),
         "permissions": _permissions(config),
         "upstream": _upstream(config),
         "certificate": _certificate(config),
-        "training": _training(config, open_learner),
+        "training": _training(site),
     }
     for name, check in checks.items():
         try:
@@ -43,7 +44,7 @@ def examine(config: Config, open_learner: Callable[[], Learner]) -> Iterator[tup
 
 
 def _config(config: Config) -> Iterator[Finding]:
-    listeners.check_exposure(config, config.listeners)
+    serving.check_exposure(config, config.listeners)
     yield Finding("ok", f"mode {config.mode} on {', '.join(map(str, config.listeners))}")
     if config.reject_above is not None and not config.may_refuse:
         yield Finding("warning", f"mode {config.mode} never refuses spam; remove reject_above")
@@ -109,7 +110,7 @@ async def _greet(config: Config) -> dict[str, str]:
 
 
 def _certificate(config: Config) -> Iterator[Finding]:
-    if not listeners.tls_context(config):
+    if not serving.tls_context(config):
         yield Finding("ok", "none is set, so STARTTLS is not offered")
         return
     from cryptography.x509 import load_pem_x509_certificate
@@ -126,11 +127,10 @@ def _certificate(config: Config) -> Iterator[Finding]:
         yield Finding("ok", f"valid until {date}")
 
 
-def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[Finding]:
-    learner = open_learner()
-    if reason := learner.outdated():
+def _training(site: Site) -> Iterator[Finding]:
+    if reason := site.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
-    model = learner.replica.current().model
+    model = site.replica.current().model
     for side, missing in model.needs.items():
         if missing:
             yield Finding("warning", f"{missing} more needed; run: mailfilter learn {side} MAILBOX")
@@ -138,7 +138,7 @@ def _training(config: Config, open_learner: Callable[[], Learner]) -> Iterator[F
             yield Finding("ok", f"{len(model.lessons[side == 'spam']):,} {side} lessons")
     if model.one_sided:
         yield Finding("warning", "only spam was taught lately; run: mailfilter learn ham MAILBOX")
-    judge = Judge(Policy(config), model)
+    judge = Judge(site.policy, model)
     for action, budget in judge.budgets().items():
         if budget.more_ham:
             yield Finding(

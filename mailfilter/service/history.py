@@ -1,0 +1,46 @@
+"""Look into recent mail."""
+
+from collections import Counter
+from typing import NamedTuple, get_args
+
+from ..errors import UserError
+from ..judging.decision import Action
+from ..judging.judge import Judge
+from ..mail.excerpt import Excerpt, take_excerpt
+from ..store.records import Query, Record, clean_id
+from .site import Site
+
+ACTIONS = get_args(Action)
+
+
+class WhatIf(NamedTuple):
+    judge: Judge
+    was: Counter[str]
+    would_be: Counter[str]
+    changes: list[tuple[Record, Action]]
+
+
+def message(site: Site, pasted: str) -> tuple[Record, Excerpt]:
+    """The one with this id, from recent mail or from the quarantine."""
+    message_id, config = clean_id(pasted), site.config
+    if found := site.recent.get(message_id):
+        return found
+    if held := site.quarantine.get(message_id):
+        return held.record, take_excerpt(held.message, config.subject_tags, delivered=False)
+    days = config.limits.recent_days
+    kept = f"it is kept for {days:g} days" if days else "limits.recent_days is 0"
+    raise UserError(f"{message_id} is not in the recent mail of {config.state}; {kept}")
+
+
+def what_if(site: Site, query: Query) -> WhatIf:
+    """What the site's present thresholds would have done to the mail, with the same scores."""
+    result = WhatIf(site.judge(), Counter(), Counter(), [])
+    for record in site.recent.find(query):
+        main = record.main
+        if main.outcome in ACTIONS:
+            action = result.judge.reconsider(main.decision, record.sender, main.recipient).action
+            result.was[main.outcome] += 1
+            result.would_be[action] += 1
+            if action != main.outcome:
+                result.changes.append((record, action))
+    return result

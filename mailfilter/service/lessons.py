@@ -1,0 +1,42 @@
+"""Look into the ledger."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..bayes.training import Trainer
+from ..mail.excerpt import Excerpt
+from ..store.ledger import Entry
+from .site import Site
+
+
+class Shown(NamedTuple):
+    entry: Entry
+    excerpt: Excerpt
+    score_before: float | None
+
+
+def find(site: Site, source: str | None, since: float, label: str | None) -> list[Entry]:
+    """Those in force, newest first."""
+    site.refresh()
+    return site.ledger.entries(source, since, label and label.lower())[::-1]
+
+
+def suspects(site: Site, entries: Sequence[Entry]) -> dict[Entry, float]:
+    """Those that the other lessons contradict, the worst first, and by how much."""
+    with site.replica.db.transaction(write=False):
+        model = site.replica.catch_up().model.copy()
+        support = Trainer(model, site.ledger.reader(model)).support()
+    found = [(support[x.number], x) for x in entries if support.get(x.number, 0) < 0]
+    return {entry: value for value, entry in sorted(found)}
+
+
+def show(site: Site, entries: Sequence[Entry]) -> list[Shown]:
+    """Without those that have been forgotten meanwhile."""
+    excerpts = site.ledger.excerpts([entry.digest for entry in entries])
+    # A first training meets an untrained model; it is scored as the learner works through it.
+    fitted = site.ledger.fitted_scores([entry.number for entry in entries])
+    return [
+        Shown(x, excerpts[x.digest], fitted.get(x.number) if x.score is None else x.score)
+        for x in entries
+        if x.digest in excerpts
+    ]

@@ -1,0 +1,120 @@
+"""A config and its store: what every operation starts from. For one thread at a time."""
+
+from functools import cached_property
+from pathlib import Path
+
+from ..bayes import model as models
+from ..bayes.methods import new_model
+from ..bayes.model import Model
+from ..bayes.settings import Settings
+from ..bayes.training import Trainer
+from ..config import Config
+from ..errors import StoreError
+from ..judging.judge import Judge
+from ..judging.policy import Policy
+from ..progress import Progress
+from ..sources.stop_words import model_settings
+from ..store.ledger import Ledger
+from ..store.quarantine import Quarantine
+from ..store.recent import Recent
+from ..store.replica import Replica, read_revision
+from ..store.state import Revision, load_snapshot
+
+APPLY_SETTINGS = "a reload of the daemon or `mailfilter rebuild` applies them"
+
+
+class Site:
+    def __init__(
+        self, config: Config, from_file: bool = False, progress: Progress | None = None
+    ) -> None:
+        self.config, self.progress = config, progress or Progress()
+        self.policy = Policy(config)
+        self._from_file = from_file
+
+    @cached_property
+    def _settings(self) -> Settings | None:
+        """Without a config file, the store keeps the model settings that it has."""
+        return model_settings(self.config) if self._from_file else None
+
+    @cached_property
+    def replica(self) -> Replica:
+        return Replica(self.config)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.replica.db)
+
+    @cached_property
+    def recent(self) -> Recent:
+        return Recent(self.config)
+
+    @cached_property
+    def quarantine(self) -> Quarantine:
+        return Quarantine(self.config)
+
+    def model(self) -> Model:
+        """The one that the daemon uses."""
+        self.refresh()
+        return self.replica.current().model
+
+    def judge(self) -> Judge:
+        return Judge(self.policy, self.model())
+
+    def judge_as_configured(self) -> Judge:
+        """By the config's settings. With the store out of reach, the last snapshot judges."""
+        try:
+            model = self.model()
+            if reason := self.outdated():
+                self.progress.note(f"{reason}: refitting for this command only; {APPLY_SETTINGS}")
+                with self.replica.db.transaction(write=False):
+                    model = self._fit(self._settings or model.settings)
+        except StoreError as error:
+            if not (cached := load_snapshot(self.replica.snapshot)):
+                raise
+            self.progress.note(f"warning: {error}; using the last snapshot")
+            model = cached.model
+        return Judge(self.policy, model)
+
+    def outdated(self) -> str:
+        """Why the stored model is not what this version and config would make, if it is not."""
+        return _outdated(read_revision(self.replica.db), self._settings)
+
+    def refresh(self, to_config: bool = False) -> None:
+        """Refit the stored model if an upgrade calls for it, or, with `to_config`, the config."""
+        settings = self._settings if to_config else None
+        if reason := _outdated(read_revision(self.replica.db), settings):
+            self.progress.note(f"{reason}: refitting the model from the ledger")
+            with self.replica.writing(patient=True) as revision:
+                if _outdated(revision, settings):  # or another process came first
+                    self.replica.commit(self._fit(settings or revision.settings), None)
+
+    def rebuild(self) -> Model:
+        with self.replica.writing() as revision:
+            self.replica.commit(model := self._fit(self._settings or revision.settings), None)
+        return model
+
+    def backup(self, path: Path) -> int:
+        """Returns the number of lessons, as does `restore`."""
+        from ..store.backup import backup
+
+        return backup(self.config, path)
+
+    def restore(self, path: Path, replace: bool) -> int:
+        from ..store.backup import restore
+
+        lessons = restore(self.config, path, replace)
+        self.refresh()  # a backup from an earlier version: running workers would not refit it
+        return lessons
+
+    def _fit(self, settings: Settings) -> Model:
+        model, entries = new_model(settings), self.ledger.entries()
+        with self.progress.task("refitting", len(entries)) as tick:
+            trainer = Trainer(model, self.ledger.reader(model), tick=tick)
+            trainer.fit(self.ledger.lessons(model, entries))
+        return model
+
+
+def _outdated(revision: Revision, settings: Settings | None) -> str:
+    if revision.version != models.VERSION:
+        return "mailfilter has been upgraded" if revision.version < models.VERSION else ""
+    return "the model settings have changed" * (settings not in (None, revision.settings))

@@ -1,0 +1,168 @@
+"""Teach and forget. Each call is one transaction: it happens whole and durably, or not at all."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..bayes.model import Model
+from ..bayes.tokens import TokenSet
+from ..bayes.training import Trainer
+from ..config import label_name
+from ..errors import UserError, suggestion
+from ..mail.excerpt import Excerpt
+from ..sources.labelled import Item
+from ..store.edit import Edit, Labelled, leading
+from ..store.ledger import Entry
+from ..store.undo import StoredUndoLog
+from .messages import Messages
+from .site import Site
+
+
+class Learned(NamedTuple):
+    before: Model
+    after: Model
+    labels: dict[str, int]
+    relabelled: int
+    known: int  # already there with the same label
+    retired: int
+
+
+class Selection(NamedTuple):
+    """Lessons to forget: all on some messages, or those of a source or from some time on."""
+
+    excerpts: Sequence[Excerpt] = ()
+    numbers: Sequence[int] = ()
+    source: str | None = None
+    since: float | None = None
+
+    @property
+    def batch(self) -> bool:
+        return self.source is not None or self.since is not None
+
+
+class Forgettable(NamedTuple):
+    entries: list[Entry]
+    repeats: list[Entry]  # these only agreed with another lesson, or go with a named message
+    unknown: int  # messages that had not been learned
+
+    @property
+    def labels(self) -> dict[str, int]:
+        return _by_label(self.entries)
+
+
+class Forgotten(NamedTuple):
+    before: Model
+    after: Model
+    lessons: Forgettable
+    brought_back: dict[str, int]
+
+
+def learn_named(
+    site: Site, messages: Messages, label: str | None, source: str, new_labels: bool = False
+) -> tuple[list[Item], Learned]:
+    """Without a label, the messages bring their own. The model is first refitted to the config."""
+    try:
+        label = label_name(label) if label else ""
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    site.refresh(to_config=True)
+    if label and not new_labels:  # before a long read
+        _check_labels(site, {label})
+    items = []
+    for item in site.progress.track(messages.read(label), "reading"):
+        if item.excerpt.empty:
+            messages.skip(item.name, "empty")
+        else:
+            items.append(item)
+    if not new_labels:
+        _check_labels(site, {item.label for item in items})
+    labelled = [(item.label, item.excerpt) for item in items]
+    return items, learn(site, labelled, source, cursors=messages.cursors)
+
+
+def learn(
+    site: Site,
+    messages: Sequence[Labelled],
+    source: str,
+    user: str = "",
+    cursors: Mapping[str, str] = {},
+) -> Learned:
+    with _editing(site) as (edit, before):
+        new = edit.sift(messages, source, user)
+        tokens: list[TokenSet] = []
+        scores: list[float | None] = []
+        for batch in before.tokenizer.batches(excerpt.document for _, excerpt in new.values()):
+            tokens += batch.split()
+            scores += before.scores(batch) if before.trained else [None] * len(batch)
+        edit.teach(new, scores, source, user)
+        edit.move_cursors(cursors)
+        after = _follow(site, edit, before, dict(zip(new, tokens, strict=True)))
+    labels = dict(sorted(Counter(label for label, _ in new.values()).items()))
+    return Learned(before, after, labels, edit.relabelled, len(messages) - len(new), edit.retired)
+
+
+def select(site: Site, selection: Selection) -> Forgettable:
+    """What `forget` would take."""
+    ledger, unknown = site.ledger, 0
+    if selection.batch:
+        found = ledger.entries(selection.source, selection.since or 0, status=None)
+        histories = ledger.histories([x.digest for x in found if x.status == "dormant"])
+        latest = {digest: history[-1].label for digest, history in histories.items()}
+        counted = {x for x in found if x.status != "dormant" or x.label != latest.get(x.digest)}
+    else:
+        digests = ledger.digests(selection.excerpts)
+        digests += [entry.digest for entry in ledger.numbered(selection.numbers)]
+        histories = ledger.histories(digests)
+        found = [entry for history in histories.values() for entry in history]
+        counted, unknown = set(map(leading, histories.values())), len(set(digests)) - len(histories)
+    return Forgettable(sorted(counted), [x for x in found if x not in counted], unknown)
+
+
+def forget(site: Site, selection: Selection) -> Forgotten:
+    with _editing(site) as (edit, before):
+        chosen = select(site, selection)
+        edit.forget(chosen.entries + chosen.repeats)
+        after = _follow(site, edit, before, {})
+    site.replica.db.scrub()
+    return Forgotten(before, after, chosen, _by_label(edit.came.values()))
+
+
+@contextmanager
+def _editing(site: Site) -> Iterator[tuple[Edit, Model]]:
+    site.model()  # most of the catching up need not hold the lock
+    with site.replica.writing():
+        model = site.replica.catch_up().model
+        edit = Edit(site.ledger, model.sizes)
+        yield edit, model
+        edit.finish()
+
+
+def _follow(site: Site, edit: Edit, before: Model, ready: Mapping[int, TokenSet]) -> Model:
+    """Have the model follow the facts."""
+    edit.keep_to(site.config.limits.lessons)
+    if not (edit.came or edit.went):
+        return before
+    model, ledger = before.copy(), site.ledger
+    added, removed = (
+        ledger.lessons(model, sorted(x.values()), ready) for x in (edit.came, edit.went)
+    )
+    with site.progress.task("learning") as tick:
+        Trainer(model, ledger.reader(model), StoredUndoLog(ledger.db), tick).change(added, removed)
+    site.replica.commit(model, before)
+    return model
+
+
+def _check_labels(site: Site, labels: set[str]) -> None:
+    if labels := labels - set(site.config.labels):
+        model = site.model()
+        known = sorted({*site.config.labels, *model.sizes, *model.settings.spam_labels})
+        if unknown := sorted(labels - set(known)):
+            raise UserError(
+                f"unknown label {unknown[0]}; {suggestion(unknown[0], known)} To start a new "
+                "label, add it to ham_labels or spam_labels in the config, or pass --new-label."
+            )
+
+
+def _by_label(entries: Iterable[Entry]) -> dict[str, int]:
+    return dict(sorted(Counter(entry.label for entry in entries).items()))

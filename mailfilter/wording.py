@@ -1,0 +1,5 @@
+"""Phrases that more than one layer needs."""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
