@@ -3,15 +3,21 @@
 from math import inf
 from random import Random
 
+import mail
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter import config as configuration
+from mailfilter.bayes.settings import Settings
+from mailfilter.evaluation.protocols import Trial, prepare
 from mailfilter.judging.budgets import HamScores, ham_needed
 from mailfilter.judging.decision import Opinion, Signal, Thresholds, decide
+from mailfilter.judging.judge import Facts, Judge
 from mailfilter.judging.policy import Policy
 from mailfilter.judging.signals import ALLOWED, BLOCKED, TAUGHT, gtube
+from mailfilter.mail.excerpt import take_excerpt
+from mailfilter.sources.labelled import Item
 
 ALL_ON = Thresholds(unsure=-0.25, tag=0.25, quarantine=0.8, reject=1)
 SCORES = st.floats(-20, 20)
@@ -83,3 +89,33 @@ def test_a_budgets_threshold_mostly_keeps_its_promise():
     assert 0.78 < kept / 300 < 0.92
     assert HamScores(ham_needed(2000) - 1, [1.0]).threshold(2000) is None
     assert HamScores(ham_needed(2000), [1.0]).threshold(2000) == 1
+
+
+def trained_judge(**settings):
+    trial, model_settings = Trial(Settings()), Settings()
+    items = [Item("", label, take_excerpt(raw)) for label, raw in mail.mixed(30)]
+    trial.learn(prepare(items, model_settings))
+    return Judge(Policy(configuration.load(None, **settings)), trial.model)
+
+
+def test_each_recipient_gets_a_decision_by_their_own_rule():
+    rules = {"lax.example": {"reject_above": None}, "none@lax.example": {"tag_above": 100}}
+    judge = trained_judge(reject_above=0.5, recipients=rules, block_senders=["bad.example"])
+    to = ["a@example.com", "b@lax.example", "none@lax.example", "postmaster@example.com"]
+    spam, ham = take_excerpt(mail.SPAM), take_excerpt(mail.HAM)
+    results = judge.judge(
+        [Facts(spam, "a@b", to), Facts(ham, "a@b", to), Facts(ham, "a@bad.example", to)]
+    )
+    assert [[decision.action for decision in decisions] for decisions in results] == [
+        ["rejected", "tagged", "delivered", "tagged"],
+        ["delivered"] * 4,
+        ["rejected", "rejected", "rejected", "tagged"],
+    ]
+
+
+def test_a_decision_is_reconsidered_with_the_present_lists_and_its_own_signals():
+    then, now = trained_judge(allow_senders=["a@b"]), trained_judge(reject_above=0.5)
+    excerpts = [take_excerpt(raw) for raw in (mail.SPAM, mail.SURE_SPAM, mail.message("ham", 0))]
+    old = [x for (x,) in then.judge([Facts(excerpt, "a@b") for excerpt in excerpts])]
+    assert [x.reason for x in old] == ["allowed", "gtube", "allowed"]
+    assert [now.reconsider(x, "a@b", "") for x in old] == now.judge_files(excerpts)

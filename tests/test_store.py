@@ -5,7 +5,6 @@ import sqlite3
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import mail
 import pytest
@@ -18,8 +17,6 @@ from mailfilter.bayes import model, tokenizers
 from mailfilter.store import database, replica, undo
 from mailfilter.store.connect import connect
 from mailfilter.store.replica import Replica
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def history(site):

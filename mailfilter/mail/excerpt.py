@@ -69,9 +69,9 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
         """As a lesson, it would only teach what every message without text has in common."""
         return not (self.text.strip() or self.from_field or "\nattachment:" in self.header)
 
-    def old_digest(self) -> int:
+    def old_digest(self, subject_tag: str = "") -> int:
         """Under which it is in the ledger if it was taught in store format 1."""
-        return excerpt_digest(self.text, self.header)
+        return excerpt_digest(subject_tag + self.text, self.header)
 
     def pack(self) -> bytes:
         return msgpack.encode(self)

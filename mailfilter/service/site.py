@@ -42,7 +42,7 @@ class Site:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.replica.db)
+        return Ledger(self.replica.db, self.config.subject_tags)
 
     @cached_property
     def recent(self) -> Recent:

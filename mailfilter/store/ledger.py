@@ -1,6 +1,7 @@
 """The ledger's facts: messages, and every lesson that was given on each."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from ..bayes.lessons import Lesson, Read
@@ -31,8 +32,8 @@ class Entry(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, db: Database) -> None:
-        self.db = db
+    def __init__(self, db: Database, subject_tags: Sequence[str] = ()) -> None:
+        self.db, self._subject_tags = db, subject_tags
 
     def entries(
         self,
@@ -66,13 +67,13 @@ class Ledger:
 
     def digests(self, excerpts: Sequence[Excerpt]) -> list[int]:
         """Under which each message is in the ledger, or would be."""
-        own = [excerpt.digest for excerpt in excerpts]
         if not self.db.query("SELECT 1 FROM messages WHERE digest < 0 LIMIT 1"):
-            return own
-        old = [excerpt.old_digest() for excerpt in excerpts]
+            return [excerpt.digest for excerpt in excerpts]
+        # Format 1 left a recipient's own subject tag in the excerpt.
+        names = [[x.digest, *map(x.old_digest, ["", *self._subject_tags])] for x in excerpts]
         sql = "SELECT digest FROM messages WHERE digest IN (?)"
-        known = {digest for (digest,) in self.db.among(sql, own + old)}
-        return [b if b in known and a not in known else a for a, b in zip(own, old, strict=True)]
+        known = {digest for (digest,) in self.db.among(sql, list(chain.from_iterable(names)))}
+        return [next((x for x in some if x in known), some[0]) for some in names]
 
     def excerpts(self, digests: Sequence[int]) -> dict[int, Excerpt]:
         rows = self.db.among("SELECT digest, excerpt FROM messages WHERE digest IN (?)", digests)
