@@ -12,9 +12,9 @@ from harness import MAILFILTER, id_in, until, without_stamp
 from mail import HAM, SPAM
 
 from mailfilter import config as configuration
-from mailfilter.mail.excerpt import Excerpt, take_excerpt
+from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.store.recent import Recent
-from mailfilter.store.records import Delivery, Query, Record, new_id
+from mailfilter.store.records import Delivery, Query, Record, new_id, pack
 
 
 def seen(site, count):
@@ -59,7 +59,7 @@ def test_an_address_is_found_through_an_index_page_after_page(any_site, monkeypa
         record = Record(new_id(), "", f"{envelope}@a\0.example", deliveries)
         record.from_field = f'"not@this.example" <{author}@a\0.example>'
         batch.append((record, take_excerpt(HAM)))
-    recent.add(batch)
+    recent.add([pack(record, excerpt.pack()) for record, excerpt in batch])
     postgres = "store" in any_site.settings
     recent.db.query("ANALYZE") if postgres else None
     run, plans = recent.db.query, []
@@ -95,12 +95,7 @@ def test_recent_mail_keeps_to_its_time_and_size(any_site):
     for hours in (30, 5, 4, 3, 2):
         message_id = f"{int((time.time() - hours * 3600) * 1000):012X}{0:010}"
         recent.add(
-            [
-                (
-                    Record(message_id, "", "", [Delivery("b")], subject=str(hours)),
-                    Excerpt("x" * 1000, "", 1),
-                )
-            ]
+            [pack(Record(message_id, "", "", [Delivery("b")], subject=str(hours)), b"x" * 1000)]
         )
     assert [record.subject for record in recent.find(Query())] == ["2", "3", "4", "5"]
     recent.expire()

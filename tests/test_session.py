@@ -143,7 +143,9 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
         assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
 
 
-@pytest.mark.parametrize("broken", ["service.header_fields.fields", "judging.policy.Policy.rule"])
+@pytest.mark.parametrize(
+    "broken", ["service.header_fields.fields", "smtp.handler.Handler._treatment"]
+)
 async def test_our_own_failure_is_a_451_that_leaves_nothing_behind(served, upstream, broken):
     client = served[1]
     with pytest.MonkeyPatch.context() as patch:

@@ -20,7 +20,7 @@ class Signal(Struct, frozen=True, omit_defaults=True):
     absolute: bool = False
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, frozen=True, gc=False, array_like=True):
     model_score: float | None  # None if the message could not be scored
     signals: tuple[Signal, ...]
     score: float  # the model's, plus the signals' weights
@@ -50,7 +50,7 @@ class Thresholds(NamedTuple):
         return "quarantined" if score > self.quarantine else "tagged"
 
 
-class Opinion(NamedTuple):
+class Opinion(Struct, frozen=True):
     """What the model says of a message."""
 
     score: float

@@ -30,13 +30,16 @@ class Judge:
 
     def judge(self, deliveries: Sequence[Facts]) -> Iterator[list[Decision]]:
         """For each delivery, a decision for each recipient."""
-        excerpts = [facts.excerpt for facts in deliveries]
-        taught = self._taught.sides(excerpts)
-        for facts, opinion, side in zip(deliveries, self._opinions(excerpts), taught, strict=True):
-            gtube = (signals.gtube(opinion.score),) if facts.excerpt.gtube else ()
-            lesson = () if side is None else (signals.TAUGHT[side],)
-            found = gtube + self.policy.listed(facts.sender) + lesson
-            yield [self._decide(opinion, found, facts.sender, to) for to in facts.recipients]
+        model, remaining = self.model, iter(deliveries)
+        for tokens in model.tokenizer.batches([facts.excerpt.document for facts in deliveries]):
+            for score, labels in zip(model.scores(tokens), model.labels(tokens), strict=True):
+                excerpt, sender, recipients = next(remaining)
+                opinion, found = Opinion(score, self._trained, labels), self.policy.listed(sender)
+                if excerpt.gtube:
+                    found = (signals.gtube(score), *found)
+                if (side := self._taught.side(excerpt)) is not None:
+                    found = (*found, signals.TAUGHT[side])
+                yield [self._decide(opinion, found, sender, to) for to in recipients]
 
     def judge_files(self, excerpts: Sequence[Excerpt]) -> list[Decision]:
         return [decisions[0] for decisions in self.judge(list(map(Facts, excerpts)))]
@@ -60,12 +63,6 @@ class Judge:
         """The default rule's, by action."""
         rates = self.policy.default.budgets()
         return {x: Budget(n, max(0, ham_needed(n) - self._ham.size)) for x, n in rates.items()}
-
-    def _opinions(self, excerpts: Sequence[Excerpt]) -> Iterator[Opinion]:
-        model = self.model
-        for tokens in model.tokenizer.batches([x.document for x in excerpts]):
-            for score, labels in zip(model.scores(tokens), model.labels(tokens), strict=True):
-                yield Opinion(score, self._trained, labels)
 
     def _decide(
         self, opinion: Opinion, found: tuple[Signal, ...], sender: str, recipient: str

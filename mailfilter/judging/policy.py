@@ -1,5 +1,6 @@
 """What the config says of a sender and a recipient."""
 
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Rule(NamedTuple):
 class Policy:
     def __init__(self, config: Config) -> None:
         self._config = config
+        self.rule = lru_cache(maxsize=1024)(self._rule)  # each delivery asks several times
         reject = config.reject_above if config.may_refuse else None
         self.default = Rule(config.tag_above, config.quarantine_above, reject, config.subject_tag)
         self._rules: dict[str, Rule] = {}
@@ -57,7 +59,7 @@ class Policy:
     def _lookup(self, address: str) -> Rule | None:
         return next((self._rules[key] for key in _keys(address) if key in self._rules), None)
 
-    def rule(self, sender: str, recipient: str) -> Rule:
+    def _rule(self, sender: str, recipient: str) -> Rule:
         recipient = recipient.lower()
         rule = (self._rules and self._lookup(recipient)) or self.default
         if listed := self.listed(sender):

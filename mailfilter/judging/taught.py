@@ -1,6 +1,6 @@
 """Recognises the messages that are lessons themselves."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
 
 import numpy as np
 
@@ -10,21 +10,19 @@ from ..mail.excerpt import Excerpt
 
 class Taught:
     def __init__(self, model: Model) -> None:
-        tables = zip((False, True), model.lessons, strict=True) if model.caps_weights else ()
-        self._digests = {spam: np.sort(table.rows["digest"]) for spam, table in tables if table}
-        self._has_old = any(digests[0] < 0 for digests in self._digests.values())
+        ham, spam = (
+            table.rows["digest"][: None if model.caps_weights else 0] for table in model.lessons
+        )
+        # A digest has 63 bits and a sign. The side takes the place of its lowest bit.
+        self._keys = np.sort(np.concatenate((ham & ~1, spam | 1))).data
+        self._has_old = bool(len(self._keys) and self._keys[0] < 0)
 
-    def sides(self, excerpts: Sequence[Excerpt]) -> list[bool | None]:
-        """For each message, whether it is a lesson in spam, in ham, or (None) not at all."""
-        sides = self._find([excerpt.digest for excerpt in excerpts])
-        if self._has_old:
-            old = self._find([excerpt.old_digest() for excerpt in excerpts])
-            return [b if a is None else a for a, b in zip(sides, old, strict=True)]
-        return sides
+    def side(self, excerpt: Excerpt) -> bool | None:
+        """Whether it is a lesson in spam, in ham, or (None) not at all."""
+        side = self._find(excerpt.digest)
+        return self._find(excerpt.old_digest()) if side is None and self._has_old else side
 
-    def _find(self, wanted: list[int]) -> list[bool | None]:
-        found, keys = {}, np.array(wanted, np.int64)
-        for spam, digests in self._digests.items():
-            nearest = digests.take(digests.searchsorted(keys), mode="clip")
-            found.update(dict.fromkeys(nearest.tolist(), spam))
-        return list(map(found.get, wanted))
+    def _find(self, digest: int) -> bool | None:
+        keys = self._keys
+        at = bisect_left(keys, digest & ~1)
+        return bool(keys[at] & 1) if at < len(keys) and keys[at] | 1 == digest | 1 else None

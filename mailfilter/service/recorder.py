@@ -11,7 +11,7 @@ from ..counters import Count, Row
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
 from ..store.recent import FLUSH_SECONDS, Recent
-from ..store.records import Record
+from ..store.records import Packed, Record, pack
 
 MAX_WAITING = 5000
 BATCH = 1000  # messages to a transaction
@@ -24,7 +24,7 @@ class Recorder:
         self._on = config.limits.recent_days > 0
         self._node, self._row = node, row
         self._thread = ThreadPoolExecutor(1)
-        self._waiting: list[tuple[Record, Excerpt]] = []
+        self._waiting: list[Packed] = []
         self._unchecked = 0  # messages written since the size was last checked
         self._check_every = max(1, config.limits.recent_size // 100_000)
         self._tidied, self._reported = 0.0, -1
@@ -34,7 +34,8 @@ class Recorder:
         if len(self._waiting) >= MAX_WAITING:
             self._row[Count.RECENT_DROPPED] += 1
         elif self._on:
-            self._waiting.append((record, excerpt))
+            # Packed here: Python in the thread would keep taking the interpreter from the loop.
+            self._waiting.append(pack(record, excerpt.pack()))
 
     async def run(self) -> None:
         while True:
@@ -63,7 +64,7 @@ class Recorder:
             if stopping:  # and not just making way for new workers
                 await asyncio.wrap_future(self._thread.submit(self._recent.sign_off, self._node))
 
-    def _write(self, batch: list[tuple[Record, Excerpt]], due: bool) -> None:
+    def _write(self, batch: list[Packed], due: bool) -> None:
         position = int(self._row[Count.POSITION])
         if due or position != self._reported:
             self._recent.report_position(self._node, position)

@@ -26,8 +26,8 @@ class Review:
         self._site, self._source, self._model = site, source, site.model()
         recent = islice(site.recent.messages(Query(since=since)), CANDIDATES)
         distinct = list({excerpt.digest: (record, excerpt) for record, excerpt in recent}.values())
-        sides = Taught(self._model).sides([excerpt for _, excerpt in distinct])
-        self._messages = [x for x, side in zip(distinct, sides, strict=True) if side is None]
+        taught = Taught(self._model)
+        self._messages = [pair for pair in distinct if taught.side(pair[1]) is None]
         self.answered: list[int] = []
         self.question: Question | None = None
         if self._messages:

@@ -33,10 +33,10 @@ class Scorer:
         alone = client is self._last_client or now > self._last_time + BUSY_SECONDS
         self._last_client, self._last_time = client, now
         if not alone or self._waiting:
-            loop = asyncio.get_running_loop()
             if not self._waiting:
-                loop.call_later(LINGER, self._flush)
-            answer: asyncio.Future[Scored] = loop.create_future()
+                self._loop = asyncio.get_running_loop()
+                self._loop.call_later(LINGER, self._flush)
+            answer: asyncio.Future[Scored] = self._loop.create_future()
             self._waiting.append((read, envelope, answer))
             with suppress(Exception):  # one bad message fails its batch; then each tries alone
                 return await answer

@@ -19,6 +19,7 @@ class Database(ABC):
     name: str  # safe to show
     errors: tuple[type[Exception], ...]
     types: dict[str, str]  # the schema's words in this dialect
+    composite_key = ""  # what follows the columns of a table that has one
     contains: str  # the test of whether the column {} holds the bytes ?
 
     def __init__(self, part: str, prepare: "Callable[[Database], None]") -> None:
@@ -56,7 +57,10 @@ class Database(ABC):
         for column, word in table.types.items():
             kind = self.types.get(word.rstrip("?"), word.rstrip("?"))
             columns.append(f"{column} {kind}{'' if word.endswith('?') else ' NOT NULL'}")
-        self.query(f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({table.key}))")
+        options = self.composite_key if "," in table.key else ""
+        self.query(
+            f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({table.key})){options}"
+        )
         for index in table.indexes:
             self.query(f"CREATE INDEX {name}_on_{index.replace(', ', '_')} ON {name} ({index})")
 

@@ -18,7 +18,7 @@ from ..mail.identity import excerpt_digest
 from . import schema
 from .database import Database, Row
 from .ledger import Entry
-from .records import Delivery, Record, Records
+from .records import Delivery, Record, Records, pack
 
 _OLD_TABLES = {
     "ledger": ["head", "lessons", "excerpts", "log"],  # in the order in which readers lock them
@@ -74,7 +74,7 @@ def _recent(db: Database) -> None:
         for _, records, excerpts in rows:
             for old, texts in zip(msgpack.decode(records), msgpack.decode(excerpts), strict=True):
                 excerpt = _excerpt(*texts)
-                batch.append((_record(old, excerpt.from_field), [excerpt.pack()]))
+                batch.append(pack(_record(old, excerpt.from_field), excerpt.pack()))
         Records(db, "received").add(batch)
 
 
@@ -82,7 +82,7 @@ def _quarantine(db: Database) -> None:
     for rows in _pages(db, "SELECT id, record, envelope, message FROM old_quarantine", "", 4):
         for _, old, envelope, message in rows:
             record = _record(msgpack.decode(old), take_excerpt(message).from_field)
-            Records(db, "held").add([(record, [envelope, message])])
+            Records(db, "held").add([pack(record, envelope, message)])
 
 
 def _pages(db: Database, select: str, start: object, size: int) -> Iterator[list[Row]]:

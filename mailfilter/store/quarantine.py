@@ -9,7 +9,7 @@ from ..config import Config
 from ..errors import StoreError
 from ..mail.envelope import Envelope
 from .connect import connect
-from .records import Query, Record, Records
+from .records import Query, Record, Records, pack
 
 
 class Held(NamedTuple):
@@ -29,7 +29,7 @@ class Quarantine:
         with self.db.transaction(write=True):
             if self.usage()[1] + len(held.message) > self._capacity:
                 raise StoreError("the quarantine is full: delete some, or raise quarantine_size")
-            self._records.add([(held.record, [msgpack.encode(held.envelope), held.message])])
+            self._records.add([pack(held.record, msgpack.encode(held.envelope), held.message)])
 
     def usage(self) -> tuple[int, int]:
         """Messages and bytes."""

@@ -9,10 +9,10 @@ from msgspec import structs
 from ..config import Config
 from ..mail.excerpt import Excerpt
 from .connect import connect
-from .records import Query, Record, Records, first_id, time_of
+from .records import Packed, Query, Record, Records, first_id, time_of
 
 FLUSH_SECONDS = 0.25  # how long the daemon collects messages before it writes them
-_OVERHEAD = 700  # bytes of a message's record and its index entries, beside its excerpt
+_OVERHEAD = 600  # bytes of a message's record and its index entries, beside its excerpt
 
 
 class Recent:
@@ -21,9 +21,9 @@ class Recent:
         self._records = Records(self.db, "received")
         self._limits = config.limits
 
-    def add(self, batch: Sequence[tuple[Record, Excerpt]]) -> None:
+    def add(self, batch: Sequence[Packed]) -> None:
         with self.db.transaction(write=True, exclusive=False):
-            self._records.add([(record, [excerpt.pack()]) for record, excerpt in batch])
+            self._records.add(batch)
 
     def expire(self) -> None:
         """Drop what is too old, and then the oldest until the rest fits."""

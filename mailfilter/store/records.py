@@ -4,11 +4,11 @@ Recent mail and the quarantine each have a table of messages, and beside it one 
 which repeats what a search may ask for. An id starts with its time, so it orders both.
 """
 
-import os
 import re
 import time
 from collections.abc import Iterator, Sequence
 from math import inf
+from random import getrandbits
 from typing import Literal
 
 from msgspec import Struct, msgpack
@@ -26,14 +26,16 @@ _PAGE = 500
 _KEY_BYTES = 400  # more than any real address, and few enough for PostgreSQL to index
 
 
-class Delivery(Struct):
+class Delivery(Struct, array_like=True):
     recipient: str
     decision: Decision = UNSCORED
     outcome: Outcome = "deferred"
     reply: int = 0
 
 
-class Record(Struct):
+class Record(Struct, array_like=True):
+    """Stored by position, as are its parts: a new field goes last, with a default."""
+
     id: str
     client: str
     sender: str
@@ -53,6 +55,8 @@ class Record(Struct):
     @property
     def main(self) -> Delivery:
         """The one that stands for the message: the first with the best reply."""
+        if len(self.deliveries) == 1:
+            return self.deliveries[0]
         return min(self.deliveries, key=lambda delivery: delivery.reply)
 
 
@@ -71,7 +75,7 @@ class Query(Struct, kw_only=True):
 def new_id() -> str:
     """Milliseconds since 1970, microseconds and 28 random bits, in hexadecimal."""
     milli, micro = divmod(time.time_ns() // 1000, 1000)
-    return f"{milli:012X}{micro:03X}{os.urandom(4).hex().upper()[:7]}"
+    return f"{milli:012X}{micro:03X}{getrandbits(28):07X}"
 
 
 def clean_id(text: str) -> str:
@@ -98,17 +102,27 @@ def first_id(seconds: float) -> str:
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Record).decode
 
 
+class Packed(Struct, gc=False):
+    """A message's rows."""
+
+    row: Row
+    deliveries: list[Row]
+
+
+def pack(record: Record, *data: bytes) -> Packed:
+    """`data` fills the table's other columns, and the last of it gives the size."""
+    return Packed((record.id, len(data[-1]), _encode(record), *data), _deliveries(record))
+
+
 class Records:
     """A table whose rows start with the id, a size and the record."""
 
     def __init__(self, db: Database, table: str) -> None:
         self._db, self._table, self._deliveries = db, table, f"{table}_for"
 
-    def add(self, messages: Sequence[tuple[Record, Sequence[bytes]]]) -> None:
-        """Each record comes with the table's other columns; the last of them gives the size."""
-        rows = [(record.id, len(data[-1]), _encode(record), *data) for record, data in messages]
-        self._db.insert(self._table, rows)
-        self._db.insert(self._deliveries, [row for x, _ in messages for row in _deliveries(x)])
+    def add(self, messages: Sequence[Packed]) -> None:
+        self._db.insert(self._table, [message.row for message in messages])
+        self._db.insert(self._deliveries, [row for x in messages for row in x.deliveries])
 
     def get(self, message_id: str, columns: str) -> Row | None:
         """The record and these columns."""
@@ -171,21 +185,12 @@ class Records:
 
 
 def _deliveries(record: Record) -> list[Row]:
-    from_field = record.from_field
-    shared = _key(record.sender), _key(address_in(from_field)), _key(from_field)
-    subject = record.subject.casefold().encode()
-    return [
-        (
-            record.id,
-            _key(x.recipient),
-            *shared,
-            subject,
-            x.decision.verdict,
-            x.outcome,
-            x.decision.score,
-        )
-        for x in record.deliveries
-    ]
+    rows, subject = [], record.subject.casefold().encode()
+    shared = _key(record.sender), _key(address_in(record.from_field)), _key(record.from_field)
+    for x in record.deliveries:
+        outcome = x.decision.verdict, x.outcome, x.decision.score
+        rows.append((record.id, _key(x.recipient), *shared, subject, *outcome))
+    return rows
 
 
 def _key(text: str) -> bytes:

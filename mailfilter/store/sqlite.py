@@ -14,7 +14,7 @@ from .database import Database, Row
 
 # Rows to a statement. Each statement hands the interpreter's lock to other threads and waits to
 # get it back; and only a few sizes occur, so that their compiled forms stay cached.
-_ROWS_AT_ONCE = (64, 16, 4, 1)
+_ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 _ADVICE = {
     "SQLITE_BUSY": "another command is writing to it; try again when that has ended",
     "SQLITE_FULL": "free some disk space",
@@ -29,6 +29,7 @@ _ADVICE = {
 class SQLite(Database):
     errors = (sqlite3.Error, OSError)
     types = {"ROWKEY": "INTEGER", "BYTEA": "BLOB"}
+    composite_key = " WITHOUT ROWID"  # saves an index
     contains = "instr({}, ?) > 0"
 
     def __init__(
