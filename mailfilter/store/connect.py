@@ -41,7 +41,7 @@ def _prepare(db: Database) -> None:
             raise
         raise StoreError(f"{error}; it stays whole, in store format {found}") from None
     if found:
-        db.scrub()  # or the journal would stay as large as the store
+        db.scrub()  # or the write-ahead log would stay as large as the store
 
 
 def _upgrade(db: Database) -> None:

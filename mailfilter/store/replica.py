@@ -124,7 +124,7 @@ class Replica:
                 self.save(state)
             self.announce(state.revision)
             if large:
-                self.db.scrub()  # or the journal would stay as large as the import
+                self.db.scrub()  # or the write-ahead log would stay as large as the import
 
     def _reach(self, revision: Revision) -> State:
         known = self._state
