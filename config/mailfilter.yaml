@@ -81,7 +81,12 @@ upstream: smtp://127.0.0.1:10026
 #allow_senders: []
 #block_senders: []
 
-## The model. A change here refits it from the ledger.
+## The model
+
+# Learn from its own sure verdicts. These lessons last for recent_days, so 0 there turns it off too.
+#self_learning: true
+
+# A change to any of the following refits the model from the ledger.
 
 # The labels that can be taught. ham and spam are always among them.
 #ham_labels: [ham, newsletter]

@@ -108,7 +108,7 @@ def test_clues_add_up_to_the_score(padding):
     assert sum(clue.weight for clue in classifier.explain(text)) == pytest.approx(
         classifier.score(text), abs=1e-5
     )
-    assert classifier.score(text) > 0.25  # ham words below the pitch do not save it
+    assert classifier.classify(text) == "spam"  # ham words below the pitch do not save it
 
 
 @pytest.mark.parametrize(

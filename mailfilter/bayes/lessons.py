@@ -1,17 +1,18 @@
 """What a model knows of its lessons.
 
-It keeps a few numbers for each, in a table per side. Their labels and tokens stay with whoever
-keeps the texts, and are read when a change needs them.
+It keeps a few numbers for each, in four tables: ham, spam, and the self-taught of both.
+Their labels and tokens stay with whoever keeps the texts, and are read when a change needs them.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from math import nan
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from .tokens import Mask, TokenSet
+from .tokens import HEADER, Mask, Slots, TokenSet, text_size
 from .weights import Shares
 
 ROW = np.dtype(
@@ -20,11 +21,18 @@ ROW = np.dtype(
         ("digest", "<i8"),
         ("weight", "<i8"),
         ("score_before", "<f4"),
-        ("streak", "<i4"),
+        ("trust", "<i4"),
     ]
 )
 Rows = NDArray[np.void]
 Numbers = NDArray[np.int64]
+
+# The other lessons contradict a doubted one. A confirmed one has a second that resembles it.
+DOUBTED, PLAIN, CONFIRMED = -1, 0, 1
+
+
+def table_of(spam: bool, self_taught: bool) -> int:
+    return spam + 2 * self_taught
 
 
 class Lesson(Struct, eq=False):
@@ -33,13 +41,18 @@ class Lesson(Struct, eq=False):
     label: str
     spam: bool
     tokens: TokenSet
+    self_taught: bool = False  # from the model's own verdict, and not from a person
     weight: int = 0
     score_before: float = nan  # before it was learned, if the model was trained
-    streak: int = 0  # how far spam had run ahead of ham, with this lesson
+    trust: int = PLAIN
     shares: Shares | None = None
 
+    @property
+    def table(self) -> int:
+        return table_of(self.spam, self.self_taught)
+
     def row(self) -> tuple[int, int, int, float, int]:
-        return self.number, self.digest, self.weight, self.score_before, self.streak
+        return self.number, self.digest, self.weight, self.score_before, self.trust
 
 
 Read = Callable[[list[int]], Iterable[Lesson]]  # the lessons with these numbers, in that order
@@ -111,39 +124,46 @@ class Workspace:
 
     def __init__(self, tables: Sequence[LessonTable], read: Read) -> None:
         self.tables, self._read = tables, read
-        self._open: tuple[dict[int, Lesson], dict[int, Lesson]] = {}, {}  # by side and place
+        self._open: list[dict[int, Lesson]] = [{} for _ in tables]  # by table and place
         self._added: set[int] = set()
         self._removed: list[Rows] = []
 
     def remove(self, lessons: Sequence[Lesson]) -> None:
         """Take their rows out of the tables, and give each lesson what its row held."""
-        for spam in {lesson.spam for lesson in lessons}:
-            table, own = self.tables[spam], [x for x in lessons if x.spam == spam]
+        for at in sorted({lesson.table for lesson in lessons}):
+            table, own = self.tables[at], [x for x in lessons if x.table == at]
             numbers = [lesson.number for lesson in own]
             self._removed.append(table.rows.take(table.places(numbers)))
             _fill(own, self._removed[-1].tolist())
             table.remove(numbers)
 
     def add(self, lessons: Sequence[Lesson]) -> None:
-        for spam in {lesson.spam for lesson in lessons}:
-            table, own = self.tables[spam], [x for x in lessons if x.spam == spam]
+        for at in sorted({lesson.table for lesson in lessons}):
+            table, own = self.tables[at], [x for x in lessons if x.table == at]
             numbers = [lesson.number for lesson in own]
             table.add(np.array([lesson.row() for lesson in own], ROW))
-            self._open[spam].update(zip(table.places(numbers).tolist(), own, strict=True))
+            self._open[at].update(zip(table.places(numbers).tolist(), own, strict=True))
             self._added.update(numbers)
 
-    def pick(self, spam: bool, places: Sequence[int]) -> list[Lesson]:
-        known = self._open[spam]
+    def pick(self, table: int, places: Sequence[int]) -> list[Lesson]:
+        known = self._open[table]
         if missing := sorted({place for place in places if place not in known}):
-            rows = self.tables[spam].rows.take(missing).tolist()
+            rows = self.tables[table].rows.take(missing).tolist()
             lessons = list(self._read([row[0] for row in rows]))
             _fill(lessons, rows)
             known.update(zip(missing, lessons, strict=True))
         return [known[place] for place in places]
 
     def everything(self) -> list[Lesson]:
-        ham, spam = (self.pick(side, range(len(self.tables[side]))) for side in (False, True))
-        return ham + spam
+        """That people have taught, in the order of their numbers."""
+        return self._whole([0, 1])
+
+    def self_taught(self, sides: Sequence[bool] = (False, True)) -> list[Lesson]:
+        return self._whole([table_of(spam, True) for spam in sides])
+
+    def _whole(self, tables: Sequence[int]) -> list[Lesson]:
+        lessons = [x for at in tables for x in self.pick(at, range(len(self.tables[at])))]
+        return sorted(lessons, key=lambda lesson: lesson.number)
 
     def close(self) -> bytes:
         """Write the lessons back. Returns the rows that went or changed, as they were."""
@@ -160,4 +180,27 @@ class Workspace:
 
 def _fill(lessons: Sequence[Lesson], rows: Sequence[tuple[int, int, int, float, int]]) -> None:
     for lesson, row in zip(lessons, rows, strict=True):
-        _, _, lesson.weight, lesson.score_before, lesson.streak = row
+        _, _, lesson.weight, lesson.score_before, lesson.trust = row
+
+
+def resembling(
+    candidates: Sequence[Lesson], others: Sequence[Lesson], least: float
+) -> list[Lesson]:
+    """The candidates that are like one of the others: the cosine between their texts' tokens is
+    over `least`. Reworded copies have about 0.6, and unrelated mail 0.2."""
+    if not candidates:
+        return []
+    texts = list(map(_text, candidates))
+    slots, sizes = np.concatenate(texts).astype(np.intp), np.array(list(map(len, texts)))
+    starts = list(accumulate(sizes[:-1].tolist(), initial=0))
+    alike, held = np.zeros(len(texts), np.bool_), np.zeros(HEADER, np.uint8)
+    for text in map(_text, others):
+        held[text] = 1
+        shared = np.add.reduceat(held.take(slots), starts, dtype=np.int32)
+        alike |= shared > least * np.sqrt(sizes * len(text))
+        held[text] = 0
+    return [candidates[at] for at in np.flatnonzero(alike).tolist()]
+
+
+def _text(lesson: Lesson) -> Slots:
+    return lesson.tokens.slots[: text_size(lesson.tokens.slots)]

@@ -18,7 +18,7 @@ from .tokens import Document, Mask, Slots, Tokens, TokenSet
 
 # Raise this with any change to the reader, the tokenizers or the learner that gives lessons other
 # counts. Stores then refit themselves.
-VERSION = 2
+VERSION = 3
 
 TRAINED_FROM = 10  # with fewer lessons of either side, a model is too weak to judge mail
 
@@ -32,6 +32,17 @@ class Clue(NamedTuple):
     weight: float
 
 
+class Guess(NamedTuple):
+    """What a model would teach itself from a message."""
+
+    score: float
+    cap: float  # on that lesson's weight
+
+    @property
+    def spam(self) -> bool:
+        return self.score > 0
+
+
 class Model(ABC):
     tokenizer: Tokenizer
     counts: Counts  # plain counts by label, which also choose among the labels of one side
@@ -41,7 +52,7 @@ class Model(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.lessons = LessonTable(), LessonTable()  # ham and spam
+        self.tables = [LessonTable() for _ in range(4)]
         self.fingerprint = 0  # the same for the same messages with the same labels
         self.notes: dict[str, float] = {}  # what the learner carries from one change to the next
         self.resize({})
@@ -49,8 +60,21 @@ class Model(ABC):
     def is_spam(self, label: str) -> bool:
         return label in self.settings.spam_labels
 
-    def lesson(self, number: int, digest: int, label: str, tokens: TokenSet) -> Lesson:
-        return Lesson(number, digest, label, label in self.settings.spam_labels, tokens)
+    def lesson(
+        self, number: int, digest: int, label: str, tokens: TokenSet, self_taught: bool = False
+    ) -> Lesson:
+        # A person may teach the same message, and undo must tell the two lessons apart.
+        own = ~digest if self_taught else digest
+        return Lesson(number, own, label, label in self.settings.spam_labels, tokens, self_taught)
+
+    @property
+    def lessons(self) -> list[LessonTable]:
+        """The ham and the spam that people have taught."""
+        return self.tables[:2]
+
+    @property
+    def self_taught(self) -> int:
+        return sum(map(len, self.tables[2:]))
 
     @property
     def needs(self) -> dict[str, int]:
@@ -61,11 +85,6 @@ class Model(ABC):
     @property
     def trained(self) -> bool:
         return min(map(len, self.lessons)) >= TRAINED_FROM
-
-    @property
-    def one_sided(self) -> bool:
-        """Whether only spam has been taught lately."""
-        return False
 
     # Answers
 
@@ -80,6 +99,10 @@ class Model(ABC):
     @abstractmethod
     def winners(self, tokens: Tokens, scores: Sequence[float] = ()) -> list[str]:
         """The likeliest label of each document. Pass its score, if that is at hand."""
+
+    def guesses(self, tokens: Tokens) -> list[Guess | None]:
+        """None for each document that is unsure, or would teach it nothing."""
+        return [None] * len(tokens)
 
     def labels(self, tokens: Tokens) -> list[tuple[str, str]]:
         """The likeliest ham label and the likeliest spam label of each document."""
@@ -133,7 +156,7 @@ class Model(ABC):
         """Take note of lessons that have come or gone."""
         sizes = Counter(self.sizes)
         for lesson in lessons:
-            sizes[lesson.label] += sign
+            sizes[lesson.label] += 0 if lesson.self_taught else sign
             self.fingerprint ^= xxh3_64_intdigest(lesson.label.encode(), lesson.digest) >> 1
         counted = self.keeps_counts
         self.resize(sizes)
@@ -145,6 +168,7 @@ class Model(ABC):
 
     def count_tokens(self, lessons: Sequence[Lesson], sign: int) -> None:
         if self.keeps_counts:
+            lessons = [lesson for lesson in lessons if not lesson.self_taught]
             for label in {lesson.label for lesson in lessons}:
                 own = np.concatenate([x.tokens.slots for x in lessons if x.label == label])
                 slots, times = np.unique(own, return_counts=True)
@@ -164,21 +188,21 @@ class Model(ABC):
         """Weigh all lessons afresh."""
 
     @abstractmethod
-    def score_without(self, lesson: Lesson) -> float:
-        """What the other lessons make of this one."""
+    def scores_without(self, lessons: Sequence[Lesson]) -> list[float]:
+        """What the other lessons make of each of these, which are all of one side."""
 
     # Copies, and the differences between them
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.lessons = self.lessons[0].copy(), self.lessons[1].copy()
+        twin.tables = [table.copy() for table in self.tables]
         twin.notes, twin.counts = dict(self.notes), deepcopy(self.counts)
         return twin
 
     def change_since(self, earlier: "Model | None") -> Change:
         """The sparse difference that `apply` turns `earlier`, or an empty model, into this with."""
-        old = earlier._tables() if earlier else {}
-        new = self._tables()
+        old = earlier._count_tables() if earlier else {}
+        new = self._count_tables()
         if self.keeps_counts:  # they may have been started anew, without a label that has gone
             new = {name: np.zeros_like(old[name]) for name in old.keys() - new.keys()} | new
         change = {}
@@ -192,5 +216,5 @@ class Model(ABC):
         for label, (places, amounts) in change.items():
             self.counts.add(label, places, amounts)
 
-    def _tables(self) -> dict[str, Ints]:
+    def _count_tables(self) -> dict[str, Ints]:
         return dict(self.counts.tables)

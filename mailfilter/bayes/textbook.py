@@ -39,7 +39,10 @@ class TextbookModel(Model):
         names, joint = list(self.sizes), self.counts.log_joint(tokens, self.sizes)
         return [names[at] for at in joint.argmax(axis=1).tolist()]
 
-    def score_without(self, lesson: Lesson) -> float:
+    def scores_without(self, lessons: Sequence[Lesson]) -> list[float]:
+        return list(map(self._score_without, lessons))
+
+    def _score_without(self, lesson: Lesson) -> float:
         sizes = self.sizes
         self.count_tokens([lesson], -1)
         self.resize(sizes | {lesson.label: sizes[lesson.label] - 1})

@@ -39,6 +39,10 @@ class Tokens(Struct):
     def __len__(self) -> int:
         return len(self.bounds) // 3
 
+    def text(self, at: int) -> slice:
+        """Where the slots of one document's text are."""
+        return slice(*self.bounds[3 * at + 1 : 3 * at + 3].tolist())
+
     def split(self) -> list[TokenSet]:
         slots, at = self.slots, self.bounds.tolist()
         return [

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..progress import Tick, silent
-from .lessons import ROW, Lesson, Read, Workspace
+from .lessons import ROW, Lesson, LessonTable, Read, Workspace
 from .model import Model
 from .tokens import Tokens
 
@@ -87,7 +87,7 @@ class Trainer:
     def recount(self) -> None:
         """Give a model that has only its tables of lessons the counts that they add up to."""
         model = self.model
-        for lessons in self._pages(weighty_only=not model.keeps_counts):
+        for lessons in self._pages(model.tables, weighty_only=not model.keeps_counts):
             model.count_tokens(lessons, +1)
             for lesson in lessons:
                 weight, lesson.weight = lesson.weight, 0
@@ -96,19 +96,19 @@ class Trainer:
     def support(self) -> dict[int, float]:
         """By number, how far the other lessons agree with each. Below 0 they contradict it."""
         return {
-            lesson.number: self.model.score_without(lesson) * (1 if lesson.spam else -1)
-            for lessons in self._pages(weighty_only=False)
-            for lesson in lessons
+            lesson.number: score if lesson.spam else -score
+            for lessons in self._pages(self.model.lessons, weighty_only=False)
+            for lesson, score in zip(lessons, self.model.scores_without(lessons), strict=True)
         }
 
     def _workspace(self) -> Workspace:
-        return Workspace(self.model.lessons, self._read)
+        return Workspace(self.model.tables, self._read)
 
-    def _pages(self, weighty_only: bool) -> Iterator[list[Lesson]]:
-        for spam, table in zip((False, True), self.model.lessons, strict=True):
+    def _pages(self, tables: Sequence[LessonTable], weighty_only: bool) -> Iterator[list[Lesson]]:
+        for number, table in enumerate(tables):
             places = np.flatnonzero(table.rows["weight"] >= weighty_only).tolist()
             for at in range(0, len(places), _PAGE):
-                yield self._workspace().pick(spam, places[at : at + _PAGE])
+                yield self._workspace().pick(number, places[at : at + _PAGE])
 
     def _score(self, lessons: Sequence[Lesson]) -> None:
         for at in range(0, len(lessons) * self.model.trained, 200):
@@ -123,7 +123,7 @@ class Trainer:
         rows = np.frombuffer(b"".join(step.rows for step in steps), ROW)
         digests, oldest = np.unique(rows["digest"], return_index=True)
         work = self._workspace()
-        for spam, table in zip((False, True), self.model.lessons, strict=True):
+        for number, table in enumerate(self.model.tables):
             places = np.flatnonzero(np.isin(table.rows["digest"], digests))
             now = table.rows.take(places)
             then = rows.take(oldest.take(digests.searchsorted(now["digest"])))
@@ -131,7 +131,7 @@ class Trainer:
             then["number"], then["weight"] = now["number"], now["weight"]
             table.rows[places] = then
             moved = weights != now["weight"]
-            lessons = work.pick(spam, places[moved].tolist())
+            lessons = work.pick(number, places[moved].tolist())
             for lesson, weight in zip(lessons, weights[moved].tolist(), strict=True):
                 self.model.reweigh(lesson, weight)
         work.close()

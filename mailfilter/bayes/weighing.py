@@ -1,186 +1,232 @@
-"""How the `weighted` method decides what each lesson weighs."""
+"""How the `weighted` method decides what each lesson weighs.
+
+docs/model.md gives each rule in a sentence, and benchmarks/rules.py measures what it is worth.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from math import exp, nan
+from itertools import accumulate
+from math import nan
+from typing import Any
+
+import numpy as np
 
 from ..progress import Tick
-from .lessons import Lesson, Workspace
+from . import self_taught
+from .calibration import calibrate, ramp
+from .lessons import CONFIRMED, DOUBTED, PLAIN, Lesson, Workspace, resembling
 from .model import TRAINED_FROM, Model
-from .tokens import Slots, Tokens, text_size
-from .weights import UNIT, Shares, Weights
+from .tokens import Tokens
+from .weights import UNIT, Shares, Weights, evidence, needed, shares
 
 MARGIN = 1.3
-MAX_WEIGHT = 2 * UNIT
-# Where one side has over this many times the lessons of the other, its cap shrinks to match.
-IMBALANCE = 3
-# Without rehearsal there are 15% more errors, and the label that came last takes over. A lesson
-# that needed weight has moved the others, so more of them are rehearsed after it.
-EASY_REHEARSALS, HARD_REHEARSALS = 1, 5
-# A batch this large, or an eighth of its side's lessons if that is more, refits the ledger.
-BULK = 20
-# Later lessons lean on earlier ones, and most need no weight of their own. Once older lessons
-# have taken this share of a side's counts away with them, the ledger is refitted.
-LOST_SHARE = 0.03
-# With fewer lessons, a side may consist of little but wrong labels, and gets no special protection.
-ESTABLISHED = 50
+TOLERANCE = 0.1  # nearer to the margin than this, a lesson is left alone, which is quicker
+MAX_WEIGHT = 3 * UNIT
 
-# A lesson that the rest of the ledger contradicts may well be mislabelled, so its cap falls
-# along a logistic curve, to a floor that still lets repeated reports add up. With 3% of labels
-# wrong this halves the error. The floor starts high, as a young model cannot doubt.
-DOUBT_MIDPOINT, DOUBT_SLOPE, DOUBT_FLOOR = -0.4, 5.0, int(0.15 * UNIT)
-# Doubt could feed on itself until a whole side is ignored. So it is dropped when, of this many
-# lessons of that side, two have less than this margin.
-PEERS, PEER_MARGIN = 5, 0.5
+REHEARSALS = 4  # of each side, for each lesson that gets weight or goes with some
 
-# While only spam is reported, new words look spammy merely because no new ham shows them. Once
-# spam has run this many lessons ahead, scores are lowered, by up to the drift that was measured.
-STREAK_LIMIT, STREAK_RAMP, STREAK_DRIFT = 30, 50, 0.2
-# Past STREAK_LIMIT a spam lesson aims lower, and only ham is rehearsed.
-CAUTIOUS_MARGIN = 0.8
-STREAK_PER_HAM = 25  # what one ham lesson takes off a streak
-FIRST_TRAINING = 200  # a batch of this much spam, or a quarter of the ham, completes it
+# Some labels are wrong. As the other lessons' margin for one falls from the second figure to the
+# first, its cap falls to this weight.
+DOUBT, DOUBTED_WEIGHT = (-1.0, -0.3), int(0.3 * UNIT)
+# A new lesson is compared with so many of the latest surprising ones. Two this alike are
+# both believed, and aim further, as the mail between them is what users want caught.
+WITNESSES, AGREEMENT = 10, 0.45
+CONFIRMED_MARGIN, CONFIRMED_WEIGHT = 1.6, 6 * UNIT
 
+# All is weighed afresh when this share of a side's lessons comes at once, or when this share of
+# its weight has gone since the last time.
+REFIT_SHARE, LEAST_BATCH = 1 / 8, 20
 
-def drift(model: Model) -> float:
-    ahead = model.notes.get("streak", 0) - STREAK_LIMIT
-    return STREAK_DRIFT * min(1, max(0, ahead) / STREAK_RAMP)
-
-
-def weighed_slots(lesson: Lesson) -> Slots:
-    """Spam in a streak teaches only its text.
-
-    Its header names the site's newest relays, which no ham lesson has shown, and all new ham
-    would pay for them.
-    """
-    slots = lesson.tokens.slots
-    return slots[: text_size(slots)] if lesson.spam and lesson.streak > STREAK_LIMIT else slots
+_GROUP = 64  # lessons that are scored together; more are hardly quicker
 
 
 class Weighing:
     def __init__(self, model: Model, weights: Weights, work: Workspace, tick: Tick) -> None:
         self._model, self._weights, self._work, self._tick = model, weights, work, tick
-        self._studied = [0, 0]  # ham and spam that can be rehearsed
-        self._pick: Callable[[bool, int], Lesson] = lambda spam, place: work.pick(spam, [place])[0]
+        self._surprises: dict[bool, list[Lesson]] = {}
+        # What can be rehearsed: all lessons, or in a refit those that it has come to.
+        self._size: Callable[[bool], int] = lambda spam: len(model.lessons[spam])
+        self._pick: Callable[[bool, list[int]], list[Lesson]] = work.pick
 
     def study(self, added: Sequence[Lesson], removed: Sequence[Lesson]) -> None:
-        notes, spam = self._model.notes, sum(lesson.spam for lesson in added)
-        new = [len(added) - spam, spam]
-        sizes = self._studied = [len(t) - n for t, n in zip(self._work.tables, new, strict=True)]
-        if removed:
-            self._recall_streak(len(added))
-        if added:
-            notes["streak"] = streak = self._streak(sizes, new)
-            for lesson in added:
-                lesson.streak = streak
-        bulk = any(n >= max(BULK, size // 8) for n, size in zip(new, sizes, strict=True))
-        if self._lost_too_much(removed) or bulk:
+        taught = sorted((x for x in added if not x.self_taught), key=lambda x: x.digest)
+        if self._unsettled(taught, [x for x in removed if not x.self_taught]):
             self.refit()
             return
-        for lesson in added:
-            self._study(lesson, self._model.one_sided)
+        gone = [lesson for lesson in removed if lesson.weight]
+        for group in _groups(gone, _GROUP):
+            self._withdraw([(x, x.spam) for x in group if not x.self_taught])
+            self._rehearse_after(group)
+        for group in _groups(taught, _GROUP):
+            hard = self._short_of_margin(group)
+            self._withdraw([(lesson, not lesson.spam) for lesson in hard])
+            for lesson in hard:
+                self._hear(lesson)
+            self._rehearse_after(group)
+        self._teach_itself([lesson for lesson in added if lesson.self_taught])
+        self._note_moves([*taught, *gone])
 
     def refit(self) -> None:
-        """Learn all again in an order that the contents fix, and a closing streak of spam last."""
-        model, lessons = self._model, sorted(self._work.everything(), key=lambda x: x.number)
-        calm, streak = len(lessons), int(model.notes.get("streak", 0))
-        while calm and min(streak, lessons[calm - 1].streak) > STREAK_LIMIT:
-            calm -= 1
-        late = {x.number for x in lessons[calm:] if x.spam}
+        """In an order that the contents fix, so that the order of arrival does not matter."""
+        model, lessons, own = self._model, self._work.everything(), self._work.self_taught()
         self._weights.table[:] = 0
-        for lesson in lessons:
-            lesson.weight, lesson.score_before = 0, nan
-        sides: tuple[list[Lesson], list[Lesson]] = [], []
-        self._studied, self._pick = [0, 0], lambda spam, place: sides[spam][place]
         model.notes.clear()
-        ordered, at = sorted(lessons, key=lambda x: (x.number in late, x.digest)), 0
-        while some := ordered[at : (at := at + 1 + min(at // 50, 60))]:
-            if min(self._studied) >= TRAINED_FROM:  # together is quicker, and at most 2% behind
-                scores = model.scores(Tokens.join([lesson.tokens for lesson in some]))
-                for lesson, score in zip(some, scores, strict=True):
-                    lesson.score_before = score
-            for lesson in some:
-                self._study(lesson, lesson.number in late)
-                sides[lesson.spam].append(lesson)
-        model.notes["streak"] = streak
+        for lesson in [*lessons, *own]:
+            lesson.weight, lesson.score_before, lesson.trust = 0, nan, PLAIN
+        studied: tuple[list[Lesson], list[Lesson]] = [], []
+        self._size = lambda spam: len(studied[spam])
+        self._pick = lambda spam, places: [studied[spam][place] for place in places]
+        self._surprises, calibrated_at = {False: [], True: []}, TRAINED_FROM
+        for group in _groups(sorted(lessons, key=lambda x: x.digest), 1):
+            for lesson in self._short_of_margin(group, min(map(len, studied)) >= TRAINED_FROM):
+                self._weigh(lesson)
+            for lesson in group:
+                studied[lesson.spam].append(lesson)
+            self._rehearse_after(group)
+            if (done := sum(map(len, studied))) > 1.5 * calibrated_at:
+                calibrated_at = done
+                self._calibrate()
+        for lesson in [x for x in lessons if _surprising(x.weight, x.trust)]:  # as they came
+            self._hear(lesson)
+        self._calibrate()
+        self._teach_itself(own)
 
-    def _lost_too_much(self, removed: Sequence[Lesson]) -> bool:
-        notes, much = self._model.notes, False
-        for spam in {lesson.spam for lesson in removed}:
-            name = "spam lost" if spam else "ham lost"
-            counts = (x.weight * len(x.tokens.slots) for x in removed if x.spam == spam)
-            notes[name] = notes.get(name, 0) + sum(counts)
-            much |= notes[name] > LOST_SHARE * int(self._weights.table[:, int(spam)].sum())
-        return much
+    def _unsettled(self, added: Sequence[Lesson], removed: Sequence[Lesson]) -> bool:
+        notes, unsettled = self._model.notes, False
+        for spam in {lesson.spam for lesson in [*added, *removed]}:
+            table, name = self._model.lessons[spam], "spam gone" if spam else "ham gone"
+            new = sum(lesson.spam == spam for lesson in added)
+            unsettled |= new >= max(LEAST_BATCH, REFIT_SHARE * (len(table) - new))
+            if gone := sum(lesson.weight for lesson in removed if lesson.spam == spam):
+                notes[name] = notes.get(name, 0) + gone
+                unsettled |= notes[name] > REFIT_SHARE * int(table.rows["weight"].sum())
+        return unsettled
 
-    def _recall_streak(self, added: int) -> None:
-        """The newest lesson knows the streak, unless spam before it has been forgotten."""
-        lessons = sorted(
-            (number, spam, streak)
-            for spam, table in enumerate(self._work.tables)
-            for number, streak in table.rows[["number", "streak"]][-5000:].tolist()
-        )
-        left = last = 0
-        for _, spam, last in lessons[: len(lessons) - added]:
-            left = max(0, left + (1 if spam else -STREAK_PER_HAM)) if last > 0 else 0
-        self._model.notes["streak"] = min(left, last)
+    def _short_of_margin(self, group: Sequence[Lesson], note: bool = False) -> list[Lesson]:
+        scores = self._model.scores(Tokens.join([lesson.tokens for lesson in group]))
+        shift, short = self._model.notes.get("shift", 0), []
+        for lesson, score in zip(group, scores, strict=True):
+            self._tick()
+            if note:
+                lesson.score_before = score
+            if (score + shift) * (1 if lesson.spam else -1) < MARGIN - TOLERANCE:
+                short.append(lesson)
+        return short
 
-    def _streak(self, sizes: list[int], new: list[int]) -> int:
-        """How far spam has run ahead. Below 0, it is the room left for a first training."""
-        (ham, spam), (new_ham, new_spam) = sizes, new
-        streak = int(self._model.notes.get("streak", 0)) if spam else -ham
-        if not spam and not new_spam:
-            return streak - new_ham
-        if streak < 0:
-            finished = new_ham or new_spam >= max(BULK, min(FIRST_TRAINING, ham // 4))
-            return 0 if finished else min(0, streak + new_spam)
-        return max(0, streak + new_spam - STREAK_PER_HAM * new_ham) if ham >= ESTABLISHED else 0
+    def _hear(self, lesson: Lesson) -> None:
+        """Weigh a new lesson. A doubted one is believed once another one resembles it."""
+        self._weigh(lesson)
+        witnesses = self._witnesses(lesson.spam)
+        others = [x for x in witnesses if DOUBTED in (x.trust, lesson.trust) and x is not lesson]
+        if alike := resembling(others, [lesson], AGREEMENT):
+            for each in [*alike, lesson]:
+                each.trust = CONFIRMED
+                self._weigh(each)
+        if _surprising(lesson.weight, lesson.trust):
+            witnesses[:] = [*witnesses, lesson][-WITNESSES:]
 
-    def _sample(self, seed: int, count: int, ham: bool, spam: bool) -> Iterator[Lesson]:
-        hams = self._studied[0] * ham
-        choices = hams + self._studied[1] * spam
-        state = seed + choices
-        for _ in range(min(count, choices)):
-            state = (state * 6364136223846793005 + 1442695040888963407) & (1 << 64) - 1
-            place = state * choices >> 64
-            yield self._pick(False, place) if place < hams else self._pick(True, place - hams)
+    def _witnesses(self, spam: bool) -> list[Lesson]:
+        if spam not in self._surprises:
+            rows = self._model.lessons[spam].rows
+            places = np.flatnonzero(_surprising(rows["weight"], rows["trust"]))[-WITNESSES:]
+            self._surprises[spam] = self._work.pick(spam, places.tolist())
+        return self._surprises[spam]
 
-    def _study(self, lesson: Lesson, cautious: bool) -> None:
-        """Weigh a new lesson, rehearse some earlier ones, and count it among them."""
-        # Ham that scored past the margin needs no weight, unless a streak lowered its score.
-        if lesson.spam or cautious or not lesson.score_before <= -MARGIN:
-            self._weigh(lesson, CAUTIOUS_MARGIN if cautious and lesson.spam else MARGIN)
-        rehearsals = HARD_REHEARSALS if lesson.weight else EASY_REHEARSALS
-        for other in self._sample(lesson.digest, rehearsals, ham=True, spam=not cautious):
-            # In a streak ham is never doubted: spam that keeps coming would outvote it all.
-            self._weigh(other, MARGIN, believed=cautious)
-        self._studied[lesson.spam] += 1
-        self._tick()
+    def _weigh(self, lesson: Lesson) -> None:
+        counts = self._weights.counts(lesson.tokens.slots)
+        own, rival = counts[:, int(lesson.spam)], counts[:, int(not lesson.spam)]
+        weight, alone = needed(own, rival, self._shares(lesson), lesson.weight, _margin(lesson))
+        cap = float(CONFIRMED_WEIGHT)
+        if lesson.trust != CONFIRMED:
+            # On the calibrated scale, or a small side would be doubted whole and never recover.
+            alone -= self._model.notes.get("shift", 0) * (1 if lesson.spam else -1)
+            cap = max(DOUBTED_WEIGHT, MAX_WEIGHT * ramp(alone, *DOUBT))
+            lesson.trust = DOUBTED if alone < DOUBT[1] else PLAIN
+        self._model.reweigh(lesson, round(min(weight, cap)))
 
-    def _weigh(self, lesson: Lesson, margin: float, believed: bool = False) -> None:
-        sizes, spam, reach = self._studied, lesson.spam, len(weighed_slots(lesson))
-        outnumbers = (sizes[spam] + TRAINED_FROM) / (sizes[not spam] + TRAINED_FROM)
-        most = max(DOUBT_FLOOR, int(MAX_WEIGHT * min(1, IMBALANCE / outnumbers)))
-        weight, alone = self._weights.weigh(
-            lesson.tokens.slots, self._shares(lesson), reach, spam, lesson.weight, margin, most
-        )
-        if alone is not None and not believed:
-            trust = 1 / (1 + exp(min(50, DOUBT_SLOPE * (DOUBT_MIDPOINT - alone))))
-            floor = DOUBT_FLOOR + (MAX_WEIGHT - DOUBT_FLOOR) // (1 + min(sizes))
-            cap = max(floor, int(MAX_WEIGHT * trust))
-            if weight > cap and not self._losing(spam, lesson.digest):
-                weight = cap
-        self._model.reweigh(lesson, weight)
+    def _rehearse_after(self, lessons: Sequence[Lesson]) -> None:
+        if count := REHEARSALS * sum(lesson.weight > 0 for lesson in lessons):
+            self._rehearse(count, lessons[0].digest)
 
-    def _losing(self, spam: bool, seed: int) -> bool:
-        """Whether many lessons of a side are misjudged. Then the model is at fault, not they."""
-        if self._studied[spam] < ESTABLISHED:
-            return False
-        peers = self._sample(seed, PEERS, ham=not spam, spam=spam)
-        leans = (self._weights.evidence(x.tokens.slots).dot(self._shares(x)) for x in peers)
-        return sum((lean if spam else -lean) < PEER_MARGIN for lean in leans) >= 2
+    def _rehearse(self, count: int, seed: int) -> None:
+        """Weigh so many lessons of each side again, taking turns."""
+        sides = [
+            self._pick(spam, list(_places(seed + spam, min(count, 4 * size), size)))
+            for spam in (False, True)
+            if (size := self._size(spam))
+        ]
+        turns = [side[at] for at in range(count) for side in sides if at < len(side)]
+        for group in _groups(turns, _GROUP):
+            for lesson, margin in zip(group, self._margins(group), strict=True):
+                if (short := _margin(lesson) - margin) > TOLERANCE or (
+                    lesson.weight and short < -TOLERANCE
+                ):
+                    self._weigh(lesson)
+
+    def _margins(self, lessons: Sequence[Lesson]) -> list[float]:
+        slots = [lesson.tokens.slots for lesson in lessons]
+        pulls = evidence(self._weights.counts(np.concatenate(slots)))
+        pulls *= np.concatenate([self._shares(lesson) for lesson in lessons])
+        sums = np.add.reduceat(pulls, list(accumulate(map(len, slots[:-1]), initial=0))).tolist()
+        return [x if lesson.spam else -x for x, lesson in zip(sums, lessons, strict=True)]
+
+    def _teach_itself(self, lessons: Sequence[Lesson]) -> None:
+        for group in _groups(lessons, 8):
+            guesses = self._model.guesses(Tokens.join([lesson.tokens for lesson in group]))
+            for lesson, guess in zip(group, guesses, strict=True):
+                if guess and guess.spam == lesson.spam:
+                    counts = self._weights.counts(lesson.tokens.slots)
+                    own, rival = counts[:, int(lesson.spam)], counts[:, int(not lesson.spam)]
+                    weight, _ = needed(own, rival, self._shares(lesson), 0, MARGIN)
+                    self._model.reweigh(lesson, round(min(weight, guess.cap)))
+            self._rehearse_after(group)
+            self._note_moves(group)
+
+    def _withdraw(self, lessons: Sequence[tuple[Lesson, bool]]) -> None:
+        """Each comes with the side whose self-taught lessons it takes out, if they resemble it."""
+        for spam in {side for _, side in lessons}:
+            own = [lesson for lesson in self._work.self_taught([spam]) if lesson.weight]
+            for lesson in resembling(
+                own, [x for x, side in lessons if side == spam], self_taught.RESEMBLANCE
+            ):
+                self._model.reweigh(lesson, 0)
+
+    def _note_moves(self, lessons: Sequence[Lesson]) -> None:
+        """Calibrate again once a whole lesson's weight has come or gone, or a tenth of a young
+        model's lessons."""
+        notes, young = self._model.notes, 10 * UNIT / (1 + sum(map(len, self._model.lessons)))
+        notes["moved"] = notes.get("moved", 0) + sum(max(x.weight, young) for x in lessons)
+        if notes["moved"] >= UNIT:
+            self._calibrate()
+
+    def _calibrate(self) -> None:
+        self._model.notes |= calibrate(self._model, self._weights, self._work)._asdict()
+        self._model.notes["moved"] = 0
 
     def _shares(self, lesson: Lesson) -> Shares:
         if lesson.shares is None or self._model.settings.prunes:
-            slots = lesson.tokens.slots
-            lesson.shares = Weights.shares(slots, self._model.known(slots))
+            lesson.shares = shares(lesson.tokens.slots, self._model.known(lesson.tokens.slots))
         return lesson.shares
+
+
+def _surprising(weight: Any, trust: Any) -> Any:
+    """Of one lesson, or of a table's columns."""
+    return (weight >= UNIT) | (trust == DOUBTED)
+
+
+def _margin(lesson: Lesson) -> float:
+    return CONFIRMED_MARGIN if lesson.trust == CONFIRMED else MARGIN
+
+
+def _groups(lessons: Sequence[Lesson], least: int) -> Iterator[Sequence[Lesson]]:
+    """None is more than a fiftieth of what came before it, unless `least` is."""
+    at = 0
+    while group := lessons[at : (at := at + min(_GROUP, max(least, at // 50)))]:
+        yield group
+
+
+def _places(seed: int, count: int, size: int) -> Iterator[int]:
+    """Random, but the same for the same lesson in the same place."""
+    state = seed + size
+    for _ in range(count):
+        state = (state * 6364136223846793005 + 1442695040888963407) & (1 << 64) - 1
+        yield state * size >> 64

@@ -10,16 +10,19 @@ from math import log
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..progress import Tick
+from . import self_taught
+from .calibration import UNSURE, Calibration
 from .counts import Counts, Floats, Ints
 from .lessons import Lesson, Workspace
-from .model import Change, Model
+from .model import Change, Guess, Model
 from .settings import Settings
 from .tokenizers import RichTokenizer
 from .tokens import Tokens
-from .weighing import STREAK_LIMIT, Weighing, drift, weighed_slots
-from .weights import OPENING_HANDICAP, Weights
+from .weighing import Weighing
+from .weights import OPENING_HANDICAP, Weights, evidence, pulls, raw_scores
 
 ODDS_PER_POINT = log(10) / 0.25  # at a score of 0.25, about ten messages in eleven are spam
 LABEL_ALPHA = 0.1  # for choosing among one side's labels; 1 makes a third more errors
@@ -36,12 +39,30 @@ class WeightedModel(Model):
         self.counts = Counts(settings, LABEL_ALPHA)
         super().__init__(settings)
 
-    @property
-    def one_sided(self) -> bool:
-        return self.notes.get("streak", 0) > STREAK_LIMIT
-
     def scores(self, tokens: Tokens) -> list[float]:
-        return self.weights.scores(tokens, self.known(tokens.slots), drift(self))
+        return self._scores(tokens, self.weights.counts(tokens.slots))
+
+    def scores_without(self, lessons: Sequence[Lesson]) -> list[float]:
+        tokens, own = Tokens.join([x.tokens for x in lessons]), [x.weight for x in lessons]
+        return self._scores(tokens, self.weights.counts_without(tokens, lessons[0].spam, own))
+
+    def _scores(self, tokens: Tokens, counts: NDArray[np.float32]) -> list[float]:
+        calibration, scores = Calibration.of(self.notes), []
+        for at, (text, header) in enumerate(raw_scores(tokens, counts, self.known(tokens.slots))):
+            text -= calibration.shift
+            if text > UNSURE and calibration.familiarity:
+                seen = self.weights.seen(counts[tokens.text(at)])
+                text -= calibration.held_back(text, float(seen.sum()) / len(seen))
+            scores.append(text + header)
+        return scores
+
+    def guesses(self, tokens: Tokens) -> list[Guess | None]:
+        if not self.trained:
+            return super().guesses(tokens)
+        counts = self.weights.counts(tokens.slots)
+        pulls, shift = evidence(counts), Calibration.of(self.notes).shift
+        scores = enumerate(self._scores(tokens, counts))
+        return [self_taught.guess(score, shift, pulls[tokens.text(at)]) for at, score in scores]
 
     def log_probabilities(self, tokens: Tokens) -> Floats:
         joint = np.zeros((len(tokens), len(self.sizes)))
@@ -65,11 +86,14 @@ class WeightedModel(Model):
     def _pulls(self, tokens: Tokens) -> tuple[list[float], dict[str, float]]:
         if len(self.sizes) > 1 and not all(self._sides):
             return super()._pulls(tokens)
-        pulls, by_opening = self.weights.pulls(tokens, self.known(tokens.slots))
-        return pulls.tolist(), {
+        counts = self.weights.counts(tokens.slots)
+        own, by_opening = pulls(tokens, counts, self.known(tokens.slots))
+        others = {
             "<only the opening counts>": -OPENING_HANDICAP * by_opening,
-            "<only spam was taught lately>": -drift(self),
+            "<calibration>": -Calibration.of(self.notes).shift,
         }
+        rest = self._scores(tokens, counts)[0] - float(own.sum()) - sum(others.values())
+        return own.tolist(), others | {"<unfamiliar text>": round(rest, 4)}
 
     @property
     def keeps_counts(self) -> bool:
@@ -83,7 +107,7 @@ class WeightedModel(Model):
 
     def reweigh(self, lesson: Lesson, weight: int) -> None:
         if change := weight - lesson.weight:
-            self.weights.add(weighed_slots(lesson), lesson.spam, change)
+            self.weights.add(lesson.tokens.slots, lesson.spam, change)
             lesson.weight = weight
 
     def study(
@@ -93,13 +117,6 @@ class WeightedModel(Model):
 
     def refit(self, work: Workspace, tick: Tick) -> None:
         Weighing(self, self.weights, work, tick).refit()
-
-    def score_without(self, lesson: Lesson) -> float:
-        weight = lesson.weight
-        self.reweigh(lesson, 0)
-        score = self.scores(Tokens.join([lesson.tokens]))[0]
-        self.reweigh(lesson, weight)
-        return score
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -111,5 +128,5 @@ class WeightedModel(Model):
         self.weights.table.reshape(-1)[places.astype(np.intp)] += amounts
         super().apply({name: part for name, part in change.items() if name != _WEIGHTS})
 
-    def _tables(self) -> dict[str, Ints]:
-        return {_WEIGHTS: self.weights.table.reshape(-1)} | super()._tables()
+    def _count_tables(self) -> dict[str, Ints]:
+        return {_WEIGHTS: self.weights.table.reshape(-1)} | super()._count_tables()

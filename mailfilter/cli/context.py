@@ -12,8 +12,6 @@ from ..service.site import Site
 from ..wording import plural
 from .output import Terminal, note
 
-ONE_SIDED = "only spam has been taught lately, so it counts for less; teach some recent ham too"
-
 
 def config_file(args: Namespace) -> Path | None:
     return configuration.find_file(args.config)

@@ -12,7 +12,7 @@ from ..judging.decision import Decision
 from ..judging.signals import MEANINGS
 from ..service import scanning
 from ..wording import plural
-from .context import ONE_SIDED, config_file, named, open_site, tell_skipped
+from .context import config_file, named, open_site, tell_skipped
 from .output import counted, emit, more, say, table
 from .records import record_fields
 
@@ -97,7 +97,7 @@ def status(args: Namespace) -> None:
         ("store", facts.store),
         ("model", f"{facts.method}, {training}"),
         ("lessons", counted(facts.lessons) or "none"),
-        *[("", ONE_SIDED)] * facts.only_spam_lately,
+        *[("self-taught", plural(facts.self_taught, "lesson"))] * bool(facts.self_taught),
         *threshold_rows(facts.thresholds, facts.budgets),
         *[("held", plural(facts.quarantined, "message"))] * bool(facts.quarantined),
     ]

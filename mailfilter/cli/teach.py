@@ -12,7 +12,7 @@ from ..service.site import Site
 from ..sources.labelled import Item
 from ..store.ledger import Entry
 from ..wording import plural
-from .context import ONE_SIDED, named, open_site, teacher, tell_skipped
+from .context import named, open_site, teacher, tell_skipped
 from .output import clip, clock, counted, emit, more, note, say, table
 
 ONE_BY_ONE = 5  # of more messages, only the mean score is shown
@@ -48,8 +48,6 @@ def learn(args: Namespace) -> None:
             and not outcome.after.is_spam(item.label)
         ):
             say(f"if it is still held, deliver it with: mailfilter quarantine release {record.id}")
-    if outcome.labels and outcome.after.one_sided:
-        say(ONE_SIDED)
     if needs := more(outcome.after.needs):
         say(f"untrained: nothing is tagged until it has {needs}")
 

@@ -120,6 +120,7 @@ class Config(Section):
 
     ham_labels: list[str] = msgspec.field(default_factory=lambda: ["ham", "newsletter"])
     spam_labels: list[str] = msgspec.field(default_factory=lambda: ["spam", "phishing"])
+    self_learning: bool = True
     model: ModelOptions = msgspec.field(default_factory=ModelOptions)
     feedback: Feedback = msgspec.field(default_factory=Feedback)
     limits: Limits = msgspec.field(default_factory=Limits)
@@ -162,6 +163,10 @@ class Config(Section):
     @property
     def labels(self) -> list[str]:
         return self.ham_labels + self.spam_labels
+
+    @property
+    def learns_by_itself(self) -> bool:
+        return self.self_learning and self.limits.recent_days > 0
 
     @property
     def subject_tags(self) -> list[str]:

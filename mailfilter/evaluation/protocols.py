@@ -15,6 +15,7 @@ from ..bayes.settings import Settings
 from ..bayes.tokens import Document, Tokens, TokenSet
 from ..bayes.training import Trainer
 from ..errors import UserError
+from ..judging.self_learning import KEPT, SIDES
 from ..progress import Tick, silent
 from ..sources.labelled import Item
 
@@ -51,13 +52,32 @@ class Trial:
     def __init__(self, settings: Settings) -> None:
         self.model = new_model(settings)
         self._lessons: list[Lesson] = []
+        self._own: list[Lesson] = []
         self._trainer = Trainer(self.model, partial(map, self._lessons.__getitem__))
 
     def learn(self, samples: Sequence[Sample]) -> None:
-        numbered = enumerate(samples, len(self._lessons))
-        new = [self.model.lesson(n, x.digest, x.label, x.tokens) for n, x in numbered]
-        self._lessons += new
-        self._trainer.change(new)
+        self._trainer.change([self._lesson(sample, sample.label, False) for sample in samples])
+
+    def forget(self, numbers: Sequence[int]) -> None:
+        """Lessons are numbered from 0, as they came."""
+        self._trainer.change([], [self._lessons[number] for number in numbers])
+
+    def teach_itself(self, samples: Sequence[Sample]) -> None:
+        """From mail that has passed, as the daemon does. Its labels are not looked at."""
+        guesses = self.model.guesses(Tokens.join([sample.tokens for sample in samples]))
+        pairs = zip(samples, guesses, strict=True)
+        new = [self._lesson(sample, SIDES[guess.spam], True) for sample, guess in pairs if guess]
+        self._own += new
+        old, self._own = self._own[:-KEPT], self._own[-KEPT:]
+        if new:
+            self._trainer.change(new, old)
+
+    def _lesson(self, sample: Sample, label: str, self_taught: bool) -> Lesson:
+        number = len(self._lessons)
+        self._lessons.append(
+            self.model.lesson(number, sample.digest, label, sample.tokens, self_taught)
+        )
+        return self._lessons[number]
 
     def test(self, samples: Sequence[Sample], blind: str = "ham") -> list[Result]:
         results: list[Result] = []

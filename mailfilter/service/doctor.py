@@ -20,6 +20,7 @@ from . import serving
 from .site import Site
 
 EXPIRY_WARNING_DAYS = 14
+ONE_SIDED = 30  # spam lessons since the last ham
 
 
 class Finding(NamedTuple):
@@ -136,8 +137,10 @@ def _training(site: Site) -> Iterator[Finding]:
             yield Finding("warning", f"{missing} more needed; run: mailfilter learn {side} MAILBOX")
         else:
             yield Finding("ok", f"{len(model.lessons[side == 'spam']):,} {side} lessons")
-    if model.one_sided:
-        yield Finding("warning", "only spam was taught lately; run: mailfilter learn ham MAILBOX")
+    ham, spam = (table.rows["number"] for table in model.lessons)
+    if len(ham) and (spam > ham[-1]).sum() > ONE_SIDED and not site.config.learns_by_itself:
+        risk = "only spam was taught lately, so new ham may come to look like it"
+        yield Finding("warning", f"{risk}; teach recent ham, or turn self_learning on")
     judge = Judge(site.policy, model)
     for action, budget in judge.budgets().items():
         if budget.more_ham:

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 from .. import log
 from ..config import Config
@@ -15,7 +18,10 @@ from ..progress import Progress
 from ..store import files
 from ..store.replica import read_revision
 from ..store.state import State, empty_state, load_snapshot
+from .helper import apart
 from .site import Site
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.2
 PATIENCE = 1.0  # how long a message waits for a lesson that was just taught on this machine
@@ -27,9 +33,14 @@ class _Logged(Progress):
         log.info(line)
 
 
+def _refit(config: Config, from_file: bool) -> None:
+    Site(config, from_file, _Logged()).refresh(to_config=True)
+
+
 class Follower:
     def __init__(self, config: Config, from_file: bool, row: Row) -> None:
-        self._site = Site(config, from_file, _Logged())
+        self._site = Site(config, from_file)
+        self._refit = partial(_refit, config, from_file)
         self._replica = self._site.replica
         self._row = row
         self._thread = ThreadPoolExecutor(1)
@@ -69,6 +80,10 @@ class Follower:
             await asyncio.sleep(POLL_SECONDS)
             await asyncio.shield(self._catch_up())
 
+    async def change(self, work: Callable[[Site], T]) -> T:
+        """Run a small change in our thread, which has the model at hand."""
+        return await asyncio.wrap_future(self._thread.submit(work, self._site))
+
     def save(self, wait: float = 0) -> None:
         """Keep the snapshot near the model, for a restart while the database is away."""
         state = self._state
@@ -100,7 +115,8 @@ class Follower:
 
     def _sync(self) -> None:
         if not self._refitted:  # once only: nodes with different settings must not take turns
-            self._site.refresh(to_config=True)
+            if self._site.outdated():
+                apart(self._refit)
             self._refitted = True
         known, row = self._state, self._row
         if not known:

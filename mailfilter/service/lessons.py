@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..bayes.training import Trainer
+from ..judging.self_learning import SOURCE
 from ..mail.excerpt import Excerpt
-from ..store.ledger import Entry
+from ..store.ledger import IN_MODEL, Entry
 from .site import Site
 
 
@@ -16,9 +17,10 @@ class Shown(NamedTuple):
 
 
 def find(site: Site, source: str | None, since: float, label: str | None) -> list[Entry]:
-    """Those in force, newest first."""
+    """Those in force, newest first. The self-taught are listed only when asked for by source."""
     site.refresh()
-    return site.ledger.entries(source, since, label and label.lower())[::-1]
+    statuses = IN_MODEL if source == SOURCE else IN_MODEL[:1]
+    return site.ledger.entries(source, since, label and label.lower(), statuses)[::-1]
 
 
 def suspects(site: Site, entries: Sequence[Entry]) -> dict[Entry, float]:

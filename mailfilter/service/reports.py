@@ -1,6 +1,8 @@
 """Feedback addresses: users forward mail as an attachment, and the attachment is learned."""
 
 import time
+from functools import partial
+from typing import get_args
 
 from ..config import Config
 from ..config.network import within
@@ -9,7 +11,10 @@ from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import take_excerpt
 from ..mail.mime import Raw, attached_messages
 from ..relay.replies import SmtpError
+from ..store.edit import Labelled
+from ..store.ledger import Status
 from . import teaching
+from .helper import apart
 from .site import Site
 
 
@@ -43,17 +48,19 @@ class Reports:
         if len(messages) > allowance:
             raise SmtpError(f"550 5.6.0 Attach at most {allowance} messages")
         source = f"report:{envelope.sender.lower() or envelope.client.address}"
-        site = Site(self._config)
         try:
-            # Counted in the ledger, so the limit holds across workers, nodes and restarts.
-            if (
-                len(site.ledger.entries(source, time.time() - 3600, status=None)) + len(messages)
-                > allowance
-            ):
-                raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
-            teaching.learn(site, messages, source)
+            taken = apart(partial(_learn, self._config, messages, source))
         except UserError as error:
             raise SmtpError("451 4.3.0 Cannot learn now, try again later", str(error)) from None
-        finally:
-            site.replica.db.close()
+        if not taken:
+            raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
         return len(messages)
+
+
+def _learn(config: Config, messages: list[Labelled], source: str) -> bool:
+    site = Site(config)
+    # Counted in the ledger, so the limit holds across workers, nodes and restarts.
+    earlier = site.ledger.entries(source, time.time() - 3600, statuses=get_args(Status))
+    if allowed := len(earlier) + len(messages) <= config.feedback.per_hour:
+        teaching.learn(site, messages, source)
+    return allowed

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..bayes import model as models
+from ..bayes.lessons import Lesson
 from ..bayes.methods import new_model
 from ..bayes.model import Model
 from ..bayes.settings import Settings
@@ -14,7 +15,8 @@ from ..judging.judge import Judge
 from ..judging.policy import Policy
 from ..progress import Progress
 from ..sources.stop_words import model_settings
-from ..store.ledger import Ledger
+from ..store.database import UPGRADE_TIMEOUT
+from ..store.ledger import IN_MODEL, Entry, Ledger
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent
 from ..store.replica import Replica, read_revision
@@ -67,7 +69,7 @@ class Site:
             if reason := self.outdated():
                 self.progress.note(f"{reason}: refitting for this command only; {APPLY_SETTINGS}")
                 with self.replica.db.transaction(write=False):
-                    model = self._fit(self._settings or model.settings)
+                    model, _ = self._fit(self._settings or model.settings)
         except StoreError as error:
             if not (cached := load_snapshot(self.replica.snapshot)):
                 raise
@@ -84,13 +86,20 @@ class Site:
         settings = self._settings if to_config else None
         if reason := _outdated(read_revision(self.replica.db), settings):
             self.progress.note(f"{reason}: refitting the model from the ledger")
-            with self.replica.writing(patient=True) as revision:
+            with self.replica.writing(wait=UPGRADE_TIMEOUT) as revision:
                 if _outdated(revision, settings):  # or another process came first
-                    self.replica.commit(self._fit(settings or revision.settings), None)
+                    self.replica.commit(self._fit(settings or revision.settings)[0], None)
 
     def rebuild(self) -> Model:
-        with self.replica.writing() as revision:
-            self.replica.commit(model := self._fit(self._settings or revision.settings), None)
+        """The lock is taken only at the end, to add what others have changed meanwhile."""
+        with self.replica.db.transaction(write=False):
+            model, fitted = self._fit(self._settings or read_revision(self.replica.db).settings)
+        with self.replica.writing():
+            standing = set(self.ledger.entries(statuses=IN_MODEL))
+            added = self.ledger.lessons(model, sorted(standing - fitted.keys()))
+            removed = [lesson for entry, lesson in fitted.items() if entry not in standing]
+            Trainer(model, self.ledger.reader(model)).change(added, removed)
+            self.replica.commit(model, None)
         return model
 
     def backup(self, path: Path) -> int:
@@ -106,12 +115,12 @@ class Site:
         self.refresh()  # a backup from an earlier version: running workers would not refit it
         return lessons
 
-    def _fit(self, settings: Settings) -> Model:
-        model, entries = new_model(settings), self.ledger.entries()
+    def _fit(self, settings: Settings) -> tuple[Model, dict[Entry, Lesson]]:
+        model, entries = new_model(settings), self.ledger.entries(statuses=IN_MODEL)
+        lessons = self.ledger.lessons(model, entries)
         with self.progress.task("refitting", len(entries)) as tick:
-            trainer = Trainer(model, self.ledger.reader(model), tick=tick)
-            trainer.fit(self.ledger.lessons(model, entries))
-        return model
+            Trainer(model, self.ledger.reader(model), tick=tick).fit(lessons)
+        return model, dict(zip(entries, lessons, strict=True))
 
 
 def _outdated(revision: Revision, settings: Settings | None) -> str:

@@ -23,7 +23,7 @@ class Status(Struct):
     trained: bool
     lessons: dict[str, int]
     needs: dict[str, int]
-    only_spam_lately: bool
+    self_taught: int
     position: int
     thresholds: dict[str, float | None]
     budgets: dict[str, Budget]
@@ -42,7 +42,7 @@ def status(site: Site) -> Status:
         trained=model.trained,
         lessons=model.sizes,
         needs=model.needs,
-        only_spam_lately=model.one_sided,
+        self_taught=model.self_taught,
         position=position,
         thresholds=thresholds(judge),
         budgets=judge.budgets(),

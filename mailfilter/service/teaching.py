@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from ..bayes.model import Model
 from ..bayes.tokens import TokenSet
 from ..bayes.training import Trainer
 from ..config import label_name
 from ..errors import UserError, suggestion
+from ..judging.self_learning import SOURCE
 from ..mail.excerpt import Excerpt
 from ..sources.labelled import Item
 from ..store.edit import Edit, Labelled, leading
-from ..store.ledger import Entry
+from ..store.ledger import Entry, Status
 from ..store.undo import StoredUndoLog
 from .messages import Messages
 from .site import Site
@@ -44,6 +45,7 @@ class Selection(NamedTuple):
 class Forgettable(NamedTuple):
     entries: list[Entry]
     repeats: list[Entry]  # these only agreed with another lesson, or go with a named message
+    self_taught: list[Entry]  # what the filter taught itself in the same time
     unknown: int  # messages that had not been learned
 
     @property
@@ -88,6 +90,10 @@ def learn(
     user: str = "",
     cursors: Mapping[str, str] = {},
 ) -> Learned:
+    if source == SOURCE:
+        raise UserError(
+            f"the source {SOURCE} is for what the daemon teaches itself; choose another"
+        )
     with _editing(site) as (edit, before):
         new = edit.sift(messages, source, user)
         tokens: list[TokenSet] = []
@@ -97,33 +103,40 @@ def learn(
             scores += before.scores(batch) if before.trained else [None] * len(batch)
         edit.teach(new, scores, source, user)
         edit.move_cursors(cursors)
-        after = _follow(site, edit, before, dict(zip(new, tokens, strict=True)))
+        edit.keep_to(site.config.limits.lessons)
+        after = follow(site, edit, before, dict(zip(new, tokens, strict=True)))
     labels = dict(sorted(Counter(label for label, _ in new.values()).items()))
     return Learned(before, after, labels, edit.relabelled, len(messages) - len(new), edit.retired)
 
 
 def select(site: Site, selection: Selection) -> Forgettable:
     """What `forget` would take."""
-    ledger, unknown = site.ledger, 0
+    ledger = site.ledger
     if selection.batch:
-        found = ledger.entries(selection.source, selection.since or 0, status=None)
+        found = ledger.entries(selection.source, selection.since or 0, statuses=get_args(Status))
+        own = [x for x in found if x.status == "self-taught" and selection.source != SOURCE]
         histories = ledger.histories([x.digest for x in found if x.status == "dormant"])
         latest = {digest: history[-1].label for digest, history in histories.items()}
-        counted = {x for x in found if x.status != "dormant" or x.label != latest.get(x.digest)}
-    else:
-        digests = ledger.digests(selection.excerpts)
-        digests += [entry.digest for entry in ledger.numbered(selection.numbers)]
-        histories = ledger.histories(digests)
-        found = [entry for history in histories.values() for entry in history]
-        counted, unknown = set(map(leading, histories.values())), len(set(digests)) - len(histories)
-    return Forgettable(sorted(counted), [x for x in found if x not in counted], unknown)
+        repeats = [x for x in found if x.status == "dormant" and x.label == latest.get(x.digest)]
+        return Forgettable(sorted({*found} - {*own, *repeats}), repeats, own, 0)
+    digests = ledger.digests(selection.excerpts)
+    numbered = ledger.numbered(selection.numbers)
+    chosen = {x for x in numbered if x.status == "self-taught"}
+    digests += [x.digest for x in numbered if x not in chosen]
+    histories = ledger.histories(digests)
+    # A self-taught lesson that a person had overruled stays, so that the undo is exact.
+    chosen |= {*ledger.on_messages(list({*digests} - histories.keys()))}
+    chosen |= {*map(leading, histories.values())}
+    others = [x for history in histories.values() for x in history if x not in chosen]
+    return Forgettable(sorted(chosen), others, [], len({*digests} - {x.digest for x in chosen}))
 
 
 def forget(site: Site, selection: Selection) -> Forgotten:
     with _editing(site) as (edit, before):
         chosen = select(site, selection)
-        edit.forget(chosen.entries + chosen.repeats)
-        after = _follow(site, edit, before, {})
+        edit.forget(chosen.entries + chosen.repeats + chosen.self_taught)
+        edit.keep_to(site.config.limits.lessons)
+        after = follow(site, edit, before)
     site.replica.db.scrub()
     return Forgotten(before, after, chosen, _by_label(edit.came.values()))
 
@@ -138,9 +151,8 @@ def _editing(site: Site) -> Iterator[tuple[Edit, Model]]:
         edit.finish()
 
 
-def _follow(site: Site, edit: Edit, before: Model, ready: Mapping[int, TokenSet]) -> Model:
+def follow(site: Site, edit: Edit, before: Model, ready: Mapping[int, TokenSet] = {}) -> Model:
     """Have the model follow the facts."""
-    edit.keep_to(site.config.limits.lessons)
     if not (edit.came or edit.went):
         return before
     model, ledger = before.copy(), site.ledger

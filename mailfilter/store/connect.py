@@ -9,7 +9,7 @@ from pathlib import Path
 from ..config import Config
 from ..errors import StoreError, UserError, missing_extra
 from . import files, schema
-from .database import Database
+from .database import UPGRADE_TIMEOUT, Database
 from .sqlite import SQLite
 
 
@@ -34,7 +34,7 @@ def _prepare(db: Database) -> None:
     if found == schema.VERSION:
         return
     try:
-        with db.transaction(write=True, patient=bool(found)):
+        with db.transaction(write=True, wait=UPGRADE_TIMEOUT if found else None):
             _upgrade(db)
     except StoreError as error:
         if not found:

@@ -9,7 +9,7 @@ from ..errors import StoreError
 from . import schema
 
 LOCK_TIMEOUT = 30  # seconds; longer than the import of 100,000 messages holds the lock
-PATIENT_LOCK_TIMEOUT = 300
+UPGRADE_TIMEOUT = 300  # for another process to migrate or refit a large store
 Row = tuple[Any, ...]
 
 
@@ -66,14 +66,14 @@ class Database(ABC):
 
     @contextmanager
     def transaction(
-        self, write: bool, exclusive: bool = True, patient: bool = False
+        self, write: bool, exclusive: bool = True, wait: float | None = None
     ) -> Iterator[None]:
         """Readers see one moment. Exclusive writers take turns, so they commit in order.
 
-        A patient one also waits for another process to migrate or refit a large store.
+        `wait` is how many seconds it waits for its turn, if not LOCK_TIMEOUT.
         """
-        if patient:
-            self.wait_for_locks(PATIENT_LOCK_TIMEOUT)
+        if wait:
+            self.wait_for_locks(wait)
         for statement in self._begin(write, exclusive):
             self.query(statement)
         try:
@@ -82,7 +82,7 @@ class Database(ABC):
             self.close()  # which rolls back, whatever state the connection is in
             raise
         self.query("COMMIT")
-        if patient:
+        if wait:
             self.wait_for_locks(LOCK_TIMEOUT)
 
     def close(self) -> None:

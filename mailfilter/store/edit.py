@@ -7,10 +7,12 @@ the first of them is the one in force, so teaching a message again changes nothi
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count, takewhile
+from itertools import takewhile
+from typing import NamedTuple
 
+from ..judging.self_learning import SOURCE
 from ..mail.excerpt import Excerpt
-from .ledger import Entry, Ledger, Status
+from .ledger import IN_MODEL, Entry, Ledger, Status
 
 MAX_REPEATS = 10  # lessons in a row that agree; more would only fill the store
 RETIRED_DAYS = 30  # how long a retired lesson can still come back
@@ -18,11 +20,18 @@ RETIRED_DAYS = 30  # how long a retired lesson can still come back
 Labelled = tuple[str, Excerpt]
 
 
+class SelfLesson(NamedTuple):
+    excerpt: Excerpt
+    label: str
+    score: float
+    origin: str
+
+
 class Edit:
     def __init__(self, ledger: Ledger, sizes: Mapping[str, int]) -> None:
         self._ledger, self._db = ledger, ledger.db
         self._sizes, self._now = Counter(sizes), time.time()
-        # The lessons that are in force now and were not, and the other way round, by number.
+        # The lessons that are in the model now and were not, and the other way round, by number.
         self.came: dict[int, Entry] = {}
         self.went: dict[int, Entry] = {}
         self.relabelled = self.retired = 0
@@ -47,26 +56,52 @@ class Edit:
                 if len(run) < MAX_REPEATS and all(
                     (x.source, x.user) != (source, user) for x in run
                 ):
-                    repeated.append((digest, current.label, None))
+                    repeated.append(
+                        Entry(0, digest, current.label, source, user, self._now, None, "dormant")
+                    )
         self._set(overruled, "dormant")
         self._delete(revived)
-        self._insert(repeated, source, user, "dormant")
+        self._insert(repeated)
         self.relabelled += len(overruled)
         return wanted
 
     def teach(
         self, sifted: Mapping[int, Labelled], scores: Sequence[float | None], source: str, user: str
     ) -> None:
-        rows = [(digest, excerpt.pack()) for digest, (_, excerpt) in sifted.items()]
-        self._db.insert("messages", rows)
-        labels = [label for label, _ in sifted.values()]
-        for entry in self._insert(list(zip(sifted, labels, scores, strict=True)), source, user):
-            self._enter(entry)
+        self._db.insert("messages", [(digest, x.pack()) for digest, (_, x) in sifted.items()])
+        self._insert(
+            [
+                Entry(0, digest, label, source, user, self._now, score, "in force")
+                for (digest, (label, _)), score in zip(sifted.items(), scores, strict=True)
+            ]
+        )
+
+    def teach_itself(self, lessons: Sequence[SelfLesson]) -> None:
+        self._db.insert("messages", [(x.excerpt.digest, x.excerpt.pack()) for x in lessons])
+        self._insert(
+            [
+                Entry(
+                    0,
+                    excerpt.digest,
+                    label,
+                    SOURCE,
+                    "",
+                    self._now,
+                    score,
+                    "self-taught",
+                    None,
+                    origin,
+                )
+                for excerpt, label, score, origin in lessons
+            ]
+        )
 
     def forget(self, entries: Sequence[Entry]) -> None:
         """A lesson that one of them had overruled comes back."""
         self._delete(entries)
-        left = self._ledger.histories([x.digest for x in entries if x.status != "dormant"])
+        left = self._ledger.histories(
+            [x.digest for x in entries if x.status in ("in force", "retired")]
+        )
         self._set([_agreeing(history)[-1] for history in left.values()], "in force")
 
     def keep_to(self, limit: int) -> None:
@@ -96,52 +131,45 @@ class Edit:
         )
         histories = self._ledger.histories([entry.digest for entry in expired])
         self._delete([entry for history in histories.values() for entry in history])
-        unused = self._deleted - self._ledger.histories(list(self._deleted)).keys()
+        unused = self._deleted - {x.digest for x in self._ledger.on_messages(list(self._deleted))}
         self._db.among("DELETE FROM messages WHERE digest IN (?)", list(unused))
 
-    def _insert(
-        self,
-        lessons: Sequence[tuple[int, str, float | None]],
-        source: str,
-        user: str,
-        status: Status = "in force",
-    ) -> list[Entry]:
-        if not lessons:
-            return []
+    def _insert(self, unnumbered: Sequence[Entry]) -> None:
+        if not unnumbered:
+            return
         first = self._db.value("SELECT next FROM numbering") or 1
         self._db.query("DELETE FROM numbering")
-        self._db.insert("numbering", [(first + len(lessons),)])
-        entries = [
-            Entry(number, digest, label, source, user, self._now, score, status)
-            for number, (digest, label, score) in zip(count(first), lessons)
-        ]
+        self._db.insert("numbering", [(first + len(unnumbered),)])
+        entries = [Entry(number, *entry[1:]) for number, entry in enumerate(unnumbered, first)]
         self._db.insert("lessons", entries)
-        return entries
+        self._enter(entries)
 
     def _set(self, entries: Sequence[Entry], status: Status) -> None:
         sql = "UPDATE lessons SET status = ?, retired_at = ? WHERE id IN (?)"
         when = self._now if status == "retired" else None
         self._db.among(sql, [entry.number for entry in entries], status, when)
         self._leave(entries)
-        for entry in entries if status == "in force" else ():
-            self._enter(entry)
+        self._enter(entry._replace(status=status) for entry in entries)
 
     def _delete(self, entries: Sequence[Entry]) -> None:
         self._db.among("DELETE FROM lessons WHERE id IN (?)", [entry.number for entry in entries])
         self._deleted.update(entry.digest for entry in entries)
         self._leave(entries)
 
-    def _enter(self, entry: Entry) -> None:
-        self._sizes[entry.label] += 1
-        if not self.went.pop(entry.number, None):
-            self.came[entry.number] = entry
+    def _enter(self, entries: Iterable[Entry]) -> None:
+        self._note(entries, +1, self.came, self.went)
 
     def _leave(self, entries: Iterable[Entry]) -> None:
+        self._note(entries, -1, self.went, self.came)
+
+    def _note(
+        self, entries: Iterable[Entry], sign: int, to: dict[int, Entry], undone: dict[int, Entry]
+    ) -> None:
         for entry in entries:
             if entry.status == "in force":
-                self._sizes[entry.label] -= 1
-                if not self.came.pop(entry.number, None):
-                    self.went[entry.number] = entry
+                self._sizes[entry.label] += sign
+            if entry.status in IN_MODEL and not undone.pop(entry.number, None):
+                to[entry.number] = entry
 
 
 def leading(history: Sequence[Entry]) -> Entry:

@@ -12,7 +12,9 @@ from ..mail.excerpt import Excerpt
 from .database import Database
 
 # Of a message's lessons, one is in force or retired. The others were overruled, or repeat it.
-Status = Literal["in force", "retired", "dormant"]
+# A self-taught lesson stands apart from those: it has no say in a message's label.
+Status = Literal["in force", "retired", "dormant", "self-taught"]
+IN_MODEL: tuple[Status, ...] = ("in force", "self-taught")
 
 _PAGE = 2000
 
@@ -29,6 +31,7 @@ class Entry(NamedTuple):
     score: float | None  # that the message had when it was taught
     status: Status
     retired_at: float | None = None
+    origin: str = ""  # of a self-taught one: hashes of its sender and client
 
 
 class Ledger:
@@ -40,12 +43,16 @@ class Ledger:
         source: str | None = None,
         since: float = 0,
         label: str | None = None,
-        status: Status | None = "in force",
+        statuses: Sequence[Status] = ("in force",),
     ) -> list[Entry]:
         """Oldest first."""
-        tests = {"time >= ?": since, "source = ?": source, "label = ?": label, "status = ?": status}
+        tests = {"time >= ?": since, "source = ?": source, "label = ?": label}
         tests = {test: value for test, value in tests.items() if value is not None}
-        return self.select(f"{' AND '.join(tests)} ORDER BY id", *tests.values())
+        sql = f"SELECT * FROM lessons WHERE {' AND '.join(tests)} AND status IN (?)"
+        return list(map(Entry._make, sorted(self.db.among(sql, statuses, *tests.values()))))
+
+    def self_taught(self) -> list[Entry]:
+        return self.entries(statuses=["self-taught"])
 
     def select(self, test: str, *values: object) -> list[Entry]:
         return list(map(Entry._make, self.db.query(f"SELECT * FROM lessons WHERE {test}", *values)))
@@ -57,13 +64,23 @@ class Ledger:
             raise UserError(f"there is no lesson {min(missing)}; see `mailfilter lessons`")
         return [found[number] for number in numbers]
 
-    def histories(self, digests: Sequence[int]) -> dict[int, list[Entry]]:
-        """The lessons of each of these messages that has any, oldest first."""
-        found: dict[int, list[Entry]] = {}
+    def on_messages(self, digests: Sequence[int]) -> list[Entry]:
         rows = self.db.among("SELECT * FROM lessons WHERE message IN (?)", list(set(digests)))
-        for row in sorted(rows):
-            found.setdefault(row[1], []).append(Entry._make(row))
+        return list(map(Entry._make, sorted(rows)))
+
+    def histories(self, digests: Sequence[int]) -> dict[int, list[Entry]]:
+        """People's lessons on each of these messages that has any, oldest first."""
+        found: dict[int, list[Entry]] = {}
+        for entry in self.on_messages(digests):
+            if entry.status != "self-taught":
+                found.setdefault(entry.digest, []).append(entry)
         return found
+
+    def known(self, excerpts: Sequence[Excerpt]) -> list[bool]:
+        """Whether each message has a lesson of any kind."""
+        digests = self.digests(excerpts)
+        found = {entry.digest for entry in self.on_messages(digests)}
+        return [digest in found for digest in digests]
 
     def digests(self, excerpts: Sequence[Excerpt]) -> list[int]:
         """Under which each message is in the ledger, or would be."""
@@ -110,7 +127,10 @@ class Ledger:
             excerpts = self.excerpts(missing[at : at + _PAGE])
             documents = (excerpt.document for excerpt in excerpts.values())
             tokens.update(zip(excerpts, model.tokenizer.each(documents), strict=True))
-        return [model.lesson(x.number, x.digest, x.label, tokens[x.digest]) for x in entries]
+        return [
+            model.lesson(x.number, x.digest, x.label, tokens[x.digest], x.status == "self-taught")
+            for x in entries
+        ]
 
     def reader(self, model: Model) -> Read:
         return lambda numbers: self.lessons(model, self.numbered(numbers))

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import json, msgpack
 
 from ..bayes import model as models
-from ..bayes.lessons import ROW
+from ..bayes.lessons import ROW, table_of
 from ..bayes.methods import new_model
 from ..bayes.model import Model
 from ..bayes.settings import Settings
@@ -26,7 +26,7 @@ from ..config import Config
 from ..errors import UserError
 from . import files
 from .connect import connect
-from .database import Database
+from .database import Database, Row
 from .ledger import Ledger
 from .state import Difference, Revision, State, load_snapshot, save_snapshot
 from .undo import prune
@@ -67,17 +67,20 @@ class Replica:
         return self._state
 
     @contextmanager
-    def writing(self, patient: bool = False) -> Iterator[Revision]:
-        """Hold the write lock. What is committed within is durable when the block ends."""
+    def writing(self, wait: float | None = None, announce: bool = True) -> Iterator[Revision]:
+        """Hold the write lock. What is committed within is durable when the block ends.
+
+        Without `announce`, workers learn of it by polling, and no message waits for that.
+        """
         self._committed = None
-        with self.db.transaction(write=True, patient=patient):
+        with self.db.transaction(write=True, wait=wait):
             revision = read_revision(self.db)
             if revision.version > models.VERSION:
                 raise UserError(
                     "a newer mailfilter has refitted this store; upgrade this one before it teaches"
                 )
             yield revision
-        self._publish()
+        self._publish(announce)
 
     def commit(self, model: Model, before: Model | None) -> None:
         """Without `before`, the changes start anew and every reader reloads."""
@@ -116,10 +119,12 @@ class Replica:
             finally:
                 os.close(descriptor)
 
-    def _publish(self) -> None:
+    def _publish(self, announce: bool) -> None:
         if self._committed:
             (state, large), self._committed = self._committed, None
             self._state = state
+            if not announce:
+                return
             if large or state.revision.position - self._saved > SNAPSHOT_ENTRIES:
                 self.save(state)
             self.announce(state.revision)
@@ -160,18 +165,21 @@ class Replica:
         model = new_model(revision.settings)
         for notes, fingerprint in self.db.query("SELECT notes, fingerprint FROM model"):
             model.notes, model.fingerprint = json.decode(notes), fingerprint
-        stored = self.db.query(
-            """SELECT label, id, message, weight, weights.score, data
+        stored: list[list[Row]] = [[] for _ in model.tables]
+        sizes: Counter[str] = Counter()
+        for label, status, *row in self.db.query(
+            """SELECT label, status, id, message, weight, weights.score, data
             FROM weights JOIN lessons ON id = lesson ORDER BY lesson"""
-        )
-        model.resize(Counter(row[0] for row in stored))
-        for spam, table in zip((False, True), model.lessons, strict=True):
-            own = [row for row in stored if model.is_spam(row[0]) == spam]
+        ):
+            sizes[label] += status == "in force"
+            stored[table_of(model.is_spam(label), status == "self-taught")].append(tuple(row))
+        model.resize(sizes)
+        for table, own in zip(model.tables, stored, strict=True):
             if revision.version == models.VERSION:
                 table.add(np.frombuffer(b"".join(row[-1] for row in own), ROW))
                 continue
             table.add(np.zeros(len(own), ROW))  # another version's `data` means nothing to us
-            for at, name in enumerate(("number", "digest", "weight", "score_before"), 1):
+            for at, name in enumerate(("number", "digest", "weight", "score_before")):
                 table.rows[name] = [nan if row[at] is None else row[at] for row in own]
         Trainer(model, Ledger(self.db).reader(model)).recount()
         return model

@@ -36,7 +36,7 @@ PARTS = {
         "messages": Table("digest BIGINT, excerpt BYTEA", "digest"),
         "lessons": Table(
             """id ROWKEY, message BIGINT, label TEXT, source TEXT, owner TEXT, time FLOAT,
-            score FLOAT?, status TEXT, retired_at FLOAT?""",
+            score FLOAT?, status TEXT, retired_at FLOAT?, origin TEXT""",
             "id",
             ("message", "source, time", "status, label, id"),
         ),

@@ -4,6 +4,7 @@ The log of changes and the snapshot share one format: a snapshot is the differen
 """
 
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Difference(Struct):
     fingerprint: int
     notes: dict[str, float]
     counts: dict[str, tuple[memoryview, memoryview]]  # places and amounts
-    lessons: list[tuple[memoryview, memoryview]]  # by side: numbers that go, and rows that come
+    lessons: list[tuple[memoryview, memoryview]]  # by table: numbers that go, and rows that come
 
     @classmethod
     def between(cls, earlier: Model | None, model: Model) -> "Difference":
@@ -53,7 +54,7 @@ class Difference(Struct):
             for name, (places, amounts) in model.change_since(earlier).items()
         }
         tables = zip(
-            model.lessons, earlier.lessons if earlier else [LessonTable()] * 2, strict=True
+            model.tables, earlier.tables if earlier else repeat(LessonTable()), strict=False
         )
         changes = (table.change_since(old) for table, old in tables)
         lessons = [(_bytes(gone.astype("<i8")), _bytes(rows)) for gone, rows in changes]
@@ -71,7 +72,7 @@ class Difference(Struct):
                 for name, (places, amounts) in self.counts.items()
             }
         )
-        for table, (gone, new) in zip(model.lessons, self.rows(), strict=True):
+        for table, (gone, new) in zip(model.tables, self.rows(), strict=True):
             table.replace(gone, new)
 
 

@@ -1,0 +1,69 @@
+"""From a raw score to one that means the same whatever the balance of the training.
+
+A side with few lessons fits them well and new mail badly, so the whole scale slides toward the
+other side. Scoring lessons without their own weight shows how far.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .lessons import Workspace
+from .model import Model
+from .tokens import Tokens
+from .weights import Weights, raw_scores
+
+SAMPLE = 200  # lessons of each side; 100 are noisier, and 500 no better
+# Score 0 lies this far above the midpoint between the sides' hardest quarters. With the threshold
+# of 0.25, that is where errors cost least when tagging a ham counts as missing ten spams.
+CAUTION = 0.12
+# A side that holds little but wrong labels looks like the other side, and would drag the scale
+# far off. So a shift either way is at most this, plus four times the gap between the sides' medians.
+BLIND_SHIFT = 0.3
+
+# Text is strange if the model knows under 0.6 as much of it as of most ham, and wholly so at 0.3.
+# Such text loses what calibration gave it, and 0.1 more, but no further down than to `unsure`.
+FAMILIAR, STRANGE_PENALTY, UNSURE = (0.3, 0.6), 0.1, 0.24
+
+
+class Calibration(NamedTuple):
+    shift: float = 0.0
+    familiarity: float = 0.0  # how much of a ham's text the model knows, for three ham in four
+
+    @classmethod
+    def of(cls, notes: Mapping[str, float]) -> "Calibration":
+        return cls(notes.get("shift", 0.0), notes.get("familiarity", 0.0))
+
+    def held_back(self, text_score: float, familiarity: float) -> float:
+        """What is taken off a text's calibrated score, above UNSURE, for being strange."""
+        known = ramp(familiarity / self.familiarity, *FAMILIAR) if self.familiarity else 1
+        return min(text_score - UNSURE, (1 - known) * (STRANGE_PENALTY + max(0, -self.shift)))
+
+
+def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
+    if not all(model.lessons):
+        return Calibration(CAUTION * any(model.lessons))
+    sides, familiarity = [], 0.0
+    for spam in (False, True):
+        digests = model.lessons[spam].rows["digest"] & 0xFFFFFFFF  # the same in any order
+        lessons = work.pick(
+            spam, digests.argpartition(min(SAMPLE, len(digests) - 1))[:SAMPLE].tolist()
+        )
+        tokens = Tokens.join([lesson.tokens for lesson in lessons])
+        counts = weights.counts_without(tokens, spam, [lesson.weight for lesson in lessons])
+        scores = map(sum, raw_scores(tokens, counts, model.known(tokens.slots)))
+        sides.append(sorted(scores, reverse=not spam))  # the hardest first
+        if not spam:
+            seen = np.add.reduceat(weights.seen(counts), tokens.bounds[:-1]) / np.diff(
+                tokens.bounds
+            )
+            familiarity = sorted(seen[1::3].tolist())[len(lessons) // 4]
+    midpoint = sum(side[len(side) // 4] for side in sides) / 2
+    ham_median, spam_median = (side[len(side) // 2] for side in sides)
+    most = BLIND_SHIFT + 4 * max(0, spam_median - ham_median)
+    return Calibration(min(most, max(-most, midpoint + CAUTION)), familiarity)
+
+
+def ramp(value: float, zero: float, one: float) -> float:
+    return min(1, max(0, (value - zero) / (one - zero)))
