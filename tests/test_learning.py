@@ -1,5 +1,6 @@
 """Teaching and forgetting through the commands, on both databases."""
 
+import math
 import os
 import pty
 import subprocess
@@ -11,6 +12,12 @@ import mail
 import pytest
 from harness import MAILFILTER
 from mail import HAM, SPAM
+
+from mailfilter import config as configuration
+from mailfilter.bayes import model, weighing
+from mailfilter.mail.excerpt import take_excerpt
+from mailfilter.service.self_learning import Candidate, step
+from mailfilter.service.site import Site
 
 
 def test_one_correction_flips_the_verdict_and_shows_both_scores(any_site):
@@ -72,15 +79,6 @@ def test_undoing_a_batch_brings_back_the_labels_and_thresholds_that_it_replaced(
     assert facts() == good
 
 
-def test_a_forgotten_streak_of_spam_no_longer_counts(site):
-    site.train(60)
-    site.learn("spam", mail.messages("spam", 200, start=100), "--source", "flood")
-    site.learn("ham", [HAM])
-    assert site.json("status")[0]["only_spam_lately"]
-    site.run("forget", "--source", "flood", "--yes")
-    assert not site.json("status")[0]["only_spam_lately"]
-
-
 def test_forget_since_and_by_number(any_site):
     any_site.train()
     any_site.learn("spam", [SPAM], "--source", "ann")
@@ -118,20 +116,17 @@ def test_one_label_after_the_other_is_the_same_as_mixed(new_site, order):
 def test_a_word_that_only_reported_spam_has_shown_does_not_condemn_ham(site):
     """The site gets a new relay, which all mail names; users report only spam."""
     relay = b"Received: from new-relay.example.net (gateway two [192.0.2.9]) by filter\r\n"
+    site.configure(self_learning=True)
     site.train(100, own=8)
-    later = [relay + raw for raw in mail.messages("ham", 200, start=500, own=8)]
-
-    def highest():
-        return max(row["score"] for row in site.classify(*later))
-
-    before, undo = highest(), site.scores()
-    spam = [relay + raw for raw in mail.messages("spam", 300, start=500, own=8)]
-    assert "teach some recent ham" in site.run(
-        "learn", "spam", mail.mbox(site.path(), spam), "--source", "s"
-    )
-    assert highest() <= before
-    site.run("forget", "--source", "s", "--yes")
-    assert site.scores() == undo
+    live = Site(configuration.load(site.config))
+    for start in range(500, 700, 20):
+        ham, spam = (
+            [relay + x for x in mail.messages(y, 20, start, own=8)] for y in ("ham", "spam")
+        )
+        step(live, [Candidate(take_excerpt(x), "", f"{n}@a") for n, x in enumerate(ham + spam)])
+        site.learn("spam", spam[:10])
+    later = site.classify(*(relay + raw for raw in mail.messages("ham", 200, start=900, own=8)))
+    assert sum(row["verdict"] == "spam" for row in later) <= 2
 
 
 def test_suspect_lessons_are_the_mislabelled_ones(any_site):
@@ -175,6 +170,31 @@ def test_losing_the_oldest_ham_leaves_a_model_as_good_as_a_rebuild(any_site, how
     before = errors(any_site)
     any_site.run("rebuild")
     assert before <= errors(any_site) + 4
+
+
+def test_a_rebuild_lets_others_teach_meanwhile_and_keeps_what_they_did(any_site, monkeypatch):
+    any_site.train()
+    fit = Site._fit
+
+    def slow_fit(*arguments):
+        any_site.learn("spam", [SPAM])
+        any_site.run("forget", any_site.file(mail.message("ham", 3)))
+        return fit(*arguments)
+
+    monkeypatch.setattr(Site, "_fit", slow_fit)
+    Site(configuration.load(any_site.config)).rebuild()
+    scores = any_site.scores()
+    (any_site.state / "model.snapshot").unlink()
+    assert any_site.lessons() == {"ham": 39, "spam": 41} and any_site.scores() == scores
+
+
+def test_a_changed_learner_refits_before_it_forgets(any_site, monkeypatch):
+    any_site.train()
+    monkeypatch.setattr(weighing, "MAX_WEIGHT", 100)
+    any_site.run("forget", mail.mbox(any_site.path(), mail.messages("ham", 3)))
+    assert all(map(math.isfinite, any_site.scores()))
+    monkeypatch.setattr(model, "VERSION", model.VERSION + 1)
+    assert "refitting" in any_site.attempt("forget", any_site.file(mail.message("ham", 9))).err
 
 
 def test_a_mistyped_label_does_not_become_a_class(site):

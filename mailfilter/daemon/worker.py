@@ -35,9 +35,8 @@ class Worker:
         self._setup, self._counters, self._row = setup, counters, counters.rows[row]
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
-        handler = Handler(
-            setup.config, Filter(setup.config, self._follower, self._recorder, self._row)
-        )
+        self._filter = Filter(setup.config, self._follower, self._recorder, self._row)
+        handler = Handler(setup.config, self._filter)
         self._listeners: list[Listener] = []
         self._proxy = Proxy(setup.config, handler, setup.tls)
         self._leaving = asyncio.Event()
@@ -61,7 +60,8 @@ class Worker:
         self._listeners = [await listen(self._proxy, sock) for sock in self._setup.sockets]
         if self._setup.metrics:
             self._serve_metrics(self._setup.metrics)
-        tasks = [asyncio.create_task(job.run()) for job in (self._follower, self._recorder)]
+        jobs = self._follower.run, self._recorder.run, self._filter.self_learning.run
+        tasks = [asyncio.create_task(job()) for job in jobs]
 
         while not self._leaving.is_set():
             self._sweep()

@@ -19,6 +19,7 @@ from ..config import Config
 from ..counters import Count, Row
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Decision
+from ..judging.self_learning import may_teach
 from ..mail.envelope import Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..mail.mime import Raw, unload
@@ -30,6 +31,7 @@ from .follower import Follower
 from .recorder import Recorder
 from .reports import Reports
 from .scorer import Scorer
+from .self_learning import SelfLearning
 
 T = TypeVar("T")
 
@@ -47,6 +49,7 @@ class Passage(Struct):
 
 class Filter:
     def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
+        self.self_learning = SelfLearning(config, follower)
         self.policy, self.reports = follower.judge.policy, Reports(config)
         self._config, self._recorder, self._row = config, recorder, row
         self._scorer, self._quarantine = Scorer(follower), Quarantine(config)
@@ -115,6 +118,8 @@ class Filter:
         )
         if passage.excerpt:
             self._recorder.add(record, passage.excerpt)
+            if self.self_learning.on and may_teach([x.decision for x in record.deliveries]):
+                self.self_learning.offer(passage.excerpt, record.client, record.sender)
 
     def note_failure(self, error: Exception) -> str:
         """Count it, and return its cause for the log."""
