@@ -6,7 +6,7 @@ CONFIG ?= config/mailfilter.yaml
 # Labelled mail for the benchmarks: a file of LABEL PATH lines.
 INDEX ?= $(error give the mail to measure on: make $@ INDEX=path/to/index)
 
-.PHONY: run demo test lint bench accuracy soak install
+.PHONY: run demo test lint bench accuracy rules soak install
 
 run: .venv/.run
 	.venv/bin/mailfilter serve
@@ -27,6 +27,9 @@ bench: .venv/.dev
 
 accuracy: .venv/.dev
 	.venv/bin/python benchmarks/accuracy.py $(INDEX)
+
+rules: .venv/.dev
+	.venv/bin/python benchmarks/rules.py $(INDEX)
 
 soak: .venv/.dev
 	.venv/bin/python -m pytest tests/test_soak.py --full -s

@@ -1,6 +1,6 @@
-"""Accuracy beside the peers on any index: online, and with feedback as it really arrives.
+"""Accuracy beside the peers on any index.
 
-python benchmarks/accuracy.py INDEX... [--feedback] [--alone]
+python benchmarks/accuracy.py INDEX... [--regime NAME | --online | --feedback] [--peer PROGRAM]
 """
 
 import argparse
@@ -10,34 +10,15 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+import regimes
 from corpus import read_index, show
 from peers import Bogofilter, Crm114, Lab, Rspamd, installed
+from regimes import Mailfilter
 
-from mailfilter.bayes.settings import Settings
-from mailfilter.config import Config
 from mailfilter.evaluation.metrics import rank
-from mailfilter.evaluation.protocols import Sample, Trial
 from mailfilter.mail.excerpt import take_excerpt
 
 PADDING = 200  # words
-
-
-class Mailfilter:
-    program, threshold, unsure = "mailfilter", Config().tag_above, Config().unsure_above
-
-    def __init__(self, lab):
-        self.trial = Trial(Settings())
-
-    def score(self, raw):
-        return self.trial.test([self._sample(raw, False)])[0].score
-
-    def learn(self, raw, spam):
-        self.trial.learn([self._sample(raw, spam)])
-
-    def _sample(self, raw, spam):
-        excerpt = take_excerpt(raw)
-        tokens = next(self.trial.model.tokenizer.each([excerpt.document]))
-        return Sample("", "spam" if spam else "ham", excerpt.digest, tokens)
 
 
 def ranking(peer, mail, scores):
@@ -90,15 +71,6 @@ def late_labels(peer, mail):
     return [roca(peer, mail, stream(peer, mail, lambda at, _: at - 200 if at >= 200 else None))]
 
 
-def spam_only(peer, mail):
-    half = len(mail) // 2
-    rest = mail[half:]
-    for lesson in mail[:half]:
-        peer.learn(*lesson)
-    silent = errors(peer, rest, [peer.score(raw) for raw, _ in rest])
-    return silent, errors(peer, rest, stream(peer, rest, lambda at, _: at if rest[at][1] else None))
-
-
 def first_lessons(peer, mail):
     mail = Random(0).sample(mail, len(mail))
     tested, results = mail[-1000:], []
@@ -138,39 +110,63 @@ FEEDBACK = {
     mistakes_only: ["only mistakes and unsure reported"],
     wrong_labels: ["3% of labels wrong"],
     late_labels: ["labels 200 messages late"],
-    spam_only: ["no feedback: ham tagged / spam missed", "only spam reported: the same"],
     first_lessons: ["after 20 lessons", "after 50 lessons", "after 200 lessons"],
     padded: ["hidden padding", "visible padding", "visible padding, reported"],
 }
 
 
-def trial(regime, kind, index):
+def attempt(trial, kind, index, *arguments):
     with Lab() as lab:
-        return regime(kind(lab), read_index(index))
+        return trial(kind(lab), read_index(index), *arguments)
+
+
+def real_sites(pool, kinds, indexes, names):
+    corpora = [index.parent.name for index in indexes]
+    yield ["ham tagged % / spam missed %", "filter", *corpora, "mean", "cost"]
+    jobs = {
+        (name, kind): [pool.submit(attempt, regimes.run, kind, index, name) for index in indexes]
+        for name in names
+        for kind in kinds
+    }
+    rows = {kind: [] for kind in kinds}
+    for (name, kind), some in jobs.items():
+        rows[kind].append(errors := [job.result() for job in some])
+        cells = [f"{ham:.2f} / {spam:.1f}" for ham, spam in [*errors, np.mean(errors, axis=0)]]
+        yield [name * (kind is kinds[0]), kind.program, *cells, f"{regimes.cost(errors):.1f}"]
+    for kind in kinds:
+        blank = [""] * (len(indexes) + 1)
+        yield ["geometric mean", kind.program, *blank, f"{regimes.overall(rows[kind]):.1f}"]
+
+
+def ranked(pool, kinds, indexes, trials):
+    yield ["1-ROCA%", "filter", *(index.parent.name for index in indexes)]
+    jobs = {
+        (trial, kind): [pool.submit(attempt, trial, kind, index) for index in indexes]
+        for trial in trials
+        for kind in kinds
+    }
+    for trial, names in trials.items():
+        for at, name in enumerate(names):
+            for kind in kinds:
+                cells = [job.result()[at] for job in jobs[trial, kind]]
+                yield [name * (kind is kinds[0]), kind.program, *cells]
 
 
 def main():
+    peers = {kind.program: kind for kind in (Bogofilter, Crm114, Rspamd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("indexes", type=Path, nargs="+")
-    parser.add_argument("--feedback", action="store_true", help="imperfect feedback, not online")
-    parser.add_argument("--alone", action="store_true", help="without the peers, which are slow")
+    parser.add_argument("--regime", choices=regimes.REGIMES, action="append", help="only this one")
+    parser.add_argument("--online", action="store_true", help="every message is labelled")
+    parser.add_argument("--feedback", action="store_true", help="wrong, late and few labels")
+    parser.add_argument("--peer", choices=[*peers, "none"], action="append", help="they are slow")
     args = parser.parse_args()
-    regimes = FEEDBACK if args.feedback else ONLINE
-    peers = [] if args.alone else [Bogofilter, Crm114, *[Rspamd] * (not args.feedback)]
-    kinds = [Mailfilter, *installed(*peers)]
-    rows = [["1-ROCA%", "filter", *(index.parent.name for index in args.indexes)]]
+    kinds = [Mailfilter, *installed(*(peers[x] for x in args.peer or peers if x in peers))]
     with ProcessPoolExecutor() as pool:
-        jobs = {
-            (regime, kind): [pool.submit(trial, regime, kind, index) for index in args.indexes]
-            for regime in regimes
-            for kind in kinds
-        }
-        for regime, names in regimes.items():
-            for at, name in enumerate(names):
-                for kind in kinds:
-                    cells = [job.result()[at] for job in jobs[regime, kind]]
-                    rows.append([name if kind is Mailfilter else "", kind.program, *cells])
-    show(rows)
+        if args.online or args.feedback:
+            show(ranked(pool, kinds, args.indexes, ONLINE if args.online else FEEDBACK))
+        else:
+            show(real_sites(pool, kinds, args.indexes, args.regime or regimes.REGIMES))
 
 
 if __name__ == "__main__":

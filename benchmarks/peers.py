@@ -79,7 +79,16 @@ class Lab(contextlib.ExitStack):
         raise RuntimeError(f"{argv[0]} did not start: {log.read_text()[-1000:]}")
 
 
-class Bogofilter:
+class Peer:
+    def train(self, mail):
+        for lesson in mail:
+            self.learn(*lesson)
+
+    def deliver(self, raw):
+        return self.score(raw)
+
+
+class Bogofilter(Peer):
     program, threshold, unsure = "bogofilter", 0.99, 0.45
 
     def __init__(self, lab):
@@ -94,7 +103,7 @@ class Bogofilter:
         run(*self.argv, "-s" if spam else "-n", data=raw)
 
 
-class Crm114:
+class Crm114(Peer):
     """OSBF, its most accurate classifier, trained when it is within 20 of an error."""
 
     program, threshold, unsure = "crm", 0.0, -20.0
@@ -118,7 +127,7 @@ class Crm114:
         return run("crm", f"-{{ {script} }}", data=raw[:16000])
 
 
-class Rspamd:
+class Rspamd(Peer):
     """Its Bayes classifier alone, with one worker and Redis. Needs root."""
 
     program, threshold, unsure = "rspamd", 0.55, 0.45
@@ -139,6 +148,7 @@ class Rspamd:
             "  local p = task:get_mempool():get_variable('bayes_prob', 'double')\n"
             "  task:insert_result('P', 1, string.format('%.17g', p or 0.5)) end}"
         )
+        tld = re.search(r'url_tld = "(.*)"', Path("/etc/rspamd/options.inc").read_text())
         stock = [f'.include "$CONFDIR/{n}.conf"' for n in ("metrics", "actions", "statistic")]
         (home / "rspamd.conf").write_text(
             "\n".join(stock)
@@ -146,7 +156,7 @@ class Rspamd:
             lua = "{home}/exact.lua";
             options {{
               filters = ""; explicit_modules = []; pidfile = "{home}/pid"; tempdir = "{home}";
-              url_tld = "$SHAREDIR/effective_tld_names.dat"; task_timeout = 60s;
+              url_tld = "{tld[1]}"; task_timeout = 60s;
               dns {{ nameserver = ["{HOST}:{free_port()}"]; }}
             }}
             logging {{ type = "file"; filename = "{home}/log";
