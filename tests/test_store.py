@@ -99,6 +99,32 @@ def test_learners_at_once_lose_nothing_and_count_nothing_twice(any_site):
     assert any_site.scores() == scores
 
 
+def test_many_single_lessons_beside_rebuilds_and_backups_all_succeed(any_site):
+    any_site.train()
+    files = [any_site.file(raw) for raw in mail.messages("spam", 16, start=100)]
+    commands = [["learn", "spam", file] for file in files]
+    commands[4:4], commands[12:12] = [["rebuild"], ["backup", any_site.path()]], [["rebuild"]]
+
+    def run(argv):
+        return subprocess.run(
+            [*MAILFILTER, "--config", any_site.config, *argv], capture_output=True
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        assert {done.returncode for done in pool.map(run, commands)} == {0}
+    assert any_site.lessons() == {"ham": 40, "spam": 56}
+
+
+def test_undoing_a_large_batch_takes_few_queries(any_site, monkeypatch):
+    any_site.train(2000)
+    any_site.learn("spam", mail.messages("spam", 200, start=3000, own=3), "--source", "oops")
+    any_site.learn("ham", [HAM])
+    query, asked = database.Database.query, []
+    monkeypatch.setattr(database.Database, "query", lambda *x: asked.append(x) or query(*x))
+    assert any_site.json("forget", "--source", "oops", "--yes")[0]["forgotten"] == {"spam": 200}
+    assert len(asked) < 100
+
+
 def test_backup_and_restore_while_the_daemon_runs(any_site, upstream):
     any_site.train()
     client = any_site.serve(quarantine_above=0.5).client()

@@ -19,7 +19,7 @@ SAMPLE = 200  # lessons of each side; 100 are noisier, and 500 no better
 # of 0.25, that is where errors cost least when tagging a ham counts as missing ten spams.
 CAUTION = 0.12
 # A side that holds little but wrong labels looks like the other side, and would drag the scale
-# far off. So a shift either way is at most this, plus four times the gap between the sides' medians.
+# far off. So a shift is at most this, plus four times the gap between the sides' medians.
 BLIND_SHIFT = 0.3
 
 # Text is strange if the model knows under 0.6 as much of it as of most ham, and wholly so at 0.3.

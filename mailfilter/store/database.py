@@ -74,8 +74,8 @@ class Database(ABC):
         """
         if wait:
             self.wait_for_locks(wait)
-        for statement in self._begin(write, exclusive):
-            self.query(statement)
+        with self._guard():
+            self._begin(write, exclusive)
         try:
             yield
         except BaseException:
@@ -139,7 +139,7 @@ class Database(ABC):
     def _connect(self) -> Any: ...
 
     @abstractmethod
-    def _begin(self, write: bool, exclusive: bool) -> list[str]: ...
+    def _begin(self, write: bool, exclusive: bool) -> None: ...
 
     @abstractmethod
     def _cause(self, error: Exception) -> str: ...

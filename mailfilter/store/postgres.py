@@ -78,11 +78,11 @@ class Postgres(Database):
     def _dialect(self, sql: str) -> str:
         return sql.replace("?", "%s")
 
-    def _begin(self, write: bool, exclusive: bool) -> list[str]:
-        if not write:
-            return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"]
-        lock = list(schema.PARTS).index(self.part)
-        return ["BEGIN", *[f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})"] * exclusive]
+    def _begin(self, write: bool, exclusive: bool) -> None:
+        self.query("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        if write and exclusive:
+            lock = list(schema.PARTS).index(self.part)
+            self.query(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})")
 
     def _cause(self, error: Exception) -> str:
         cause = str(error).partition("\n")[0]

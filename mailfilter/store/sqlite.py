@@ -81,7 +81,7 @@ class SQLite(Database):
         connection.execute("PRAGMA journal_size_limit = 16777216")
         connection.execute("PRAGMA page_size = 16384")
         if self._live:
-            _use_wal(connection)
+            _retry(connection, "PRAGMA journal_mode = WAL")
         self._inode = self.path.stat().st_ino
         return connection
 
@@ -92,22 +92,35 @@ class SQLite(Database):
             self.close()
         return super()._open()
 
-    def _begin(self, write: bool, exclusive: bool) -> list[str]:
-        return ["BEGIN IMMEDIATE" if write else "BEGIN"]
+    def _begin(self, write: bool, exclusive: bool) -> None:
+        if write:
+            _retry(self._open(), "BEGIN IMMEDIATE")
+        else:
+            self.query("BEGIN")
 
     def _cause(self, error: Exception) -> str:
         advice = _ADVICE.get("_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
         return f"{error}; {advice}" if advice else str(error)
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
-    # This switch does not wait for locks, and several processes may start at once.
-    for _ in range(100):
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorname != "SQLITE_BUSY":
-                raise
-            time.sleep(0.02)
-    connection.execute("PRAGMA journal_mode = WAL")
+def _retry(connection: sqlite3.Connection, statement: str) -> None:
+    """Run a statement that needs the write lock, waiting as long as the connection may.
+
+    SQLite's own waiting asks ever less often, so newcomers overtake and a writer can starve.
+    Here, whoever has waited longest asks most often.
+    """
+    (patience,) = connection.execute("PRAGMA busy_timeout").fetchone()
+    connection.execute("PRAGMA busy_timeout = 0")
+    started = time.monotonic()
+    try:
+        while True:
+            try:
+                connection.execute(statement)
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited * 1000 > patience:
+                    raise
+            time.sleep(0.002 + 0.04 / (1 + 4 * waited))
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {patience}")
