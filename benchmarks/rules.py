@@ -39,7 +39,7 @@ RULES = {
     "its limit": {"calibration.BLIND_SHIFT": OFF},
     "strange text": {"calibration.FAMILIAR": (-2, -1)},
     "self-learning": {"self_taught.SURE": OFF},
-    "its conflict guard": {"self_taught.CONFLICT": (OFF + 1, OFF)},
+    "its conflict guard": {"self_taught.CONFLICT": dict.fromkeys((False, True), (OFF + 1, OFF))},
     "its withdrawal": {"self_taught.RESEMBLANCE": OFF},
 }
 read = cache(read_index)

@@ -11,14 +11,14 @@ from corpus import show
 from rules import RULES, read, under
 
 
-def long_stream(peer, mail, others):
-    """With no reports, the rest of one corpus and then all the others, which are other sites'."""
+def long_stream(peer, mail, others, reports):
+    """The rest of one corpus and then all the others, which are other sites'."""
     training, rest = regimes.first_training(mail, spams=100)
     peer.train(training)
     return regimes.arrive(
         peer,
         [*rest, *(x for index in others if read(index) is not mail for x in read(index))],
-        regimes.NONE,
+        reports,
     )
 
 
@@ -49,7 +49,9 @@ def rows(pool, indexes):
         yield [f"{name}: cost after 400 crafted as ham / as spam", *cells]
     for name, *trial in (
         ("a new relay", trials.new_relay),
-        ("a long stream", long_stream, indexes),
+        ("the same, after a night of only spam", trials.new_relay, 200),
+        ("the other corpora follow, no reports", long_stream, indexes, regimes.NONE),
+        ("the same, lazy", long_stream, indexes, regimes.LAZY),
     ):
         without, with_it = (costs(each(*trial, off=off)) for off in ("self-learning", "none"))
         cells = (f"{a:.0f} / {b:.0f}" for a, b in zip(without, with_it, strict=True))

@@ -85,14 +85,19 @@ def crafted(peer, mail, looks_like_spam, spams=100):
     return arrive(peer, stream(), NONE)
 
 
-def new_relay(peer, mail):
-    """The errors when all new mail has new header fields, and only spam is reported."""
+def new_relay(peer, mail, night=0):
+    """The errors when all new mail has new header fields, and only spam is reported.
+
+    It starts with a `night` of so many spam, and no ham.
+    """
     training, rest = first_training(mail)
     peer.train(training)
     fields = (
         b"Received: from gateway-two.example.net (gateway-two [192.0.2.9]) by mx7.example.net\n"
         b"X-Virus-Scanned: Debian amavis at example.net\n"
     )
+    first = [at for at, (_, spam) in enumerate(rest) if spam][:night]
+    rest = [rest[at] for at in sorted(range(len(rest)), key=lambda at: at not in first)]
     return arrive(peer, [(fields + raw, spam) for raw, spam in rest], SPAM_ONLY)
 
 
