@@ -39,7 +39,7 @@ class Daemon:
     def deliver(self, raw):
         self.sent += 1
         time.sleep(max(0, self.started + self.sent / RATE - time.time()))
-        self.session.send(on_wire(raw), sender=b"s%d@example.org" % (self.sent % 500))
+        self.session.send(on_wire(raw))
         return float(self.upstream.messages[-1])
 
     score = deliver

@@ -80,8 +80,9 @@ class Session:
             reply += self.socket.recv(4096) or sys.exit("the server hung up")
         return reply if reply[:1] in b"23" else sys.exit(f"the server said {reply}")
 
-    def send(self, wire, sender=b"sender@example.org"):
-        self.say(b"MAIL FROM:<%b>\r\n" % sender)
+    def send(self, wire):
+        # Many senders, as self-learning takes little from any one.
+        self.say(b"MAIL FROM:<s%d@example.org>\r\n" % (len(wire) % 500))
         self.say(b"RCPT TO:<user@example.com>\r\n")
         self.say(b"DATA\r\n")
         return self.say(wire)
