@@ -14,7 +14,7 @@ from harness import MAILFILTER
 from mail import HAM, SPAM
 
 from mailfilter import config as configuration
-from mailfilter.bayes import model, weighing
+from mailfilter.bayes import tokenizers, weighing
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.service.self_learning import Candidate, step
 from mailfilter.service.site import Site
@@ -188,13 +188,13 @@ def test_a_rebuild_lets_others_teach_meanwhile_and_keeps_what_they_did(any_site,
     assert any_site.lessons() == {"ham": 39, "spam": 41} and any_site.scores() == scores
 
 
-def test_a_changed_learner_refits_before_it_forgets(any_site, monkeypatch):
+@pytest.mark.parametrize("constant", [(weighing, "MAX_WEIGHT", 100), (tokenizers, "STEM", 2)])
+def test_a_changed_constant_refits_before_anything_is_forgotten(any_site, monkeypatch, constant):
     any_site.train()
-    monkeypatch.setattr(weighing, "MAX_WEIGHT", 100)
-    any_site.run("forget", mail.mbox(any_site.path(), mail.messages("ham", 3)))
-    assert all(map(math.isfinite, any_site.scores()))
-    monkeypatch.setattr(model, "VERSION", model.VERSION + 1)
-    assert "refitting" in any_site.attempt("forget", any_site.file(mail.message("ham", 9))).err
+    monkeypatch.setattr(*constant)
+    box = mail.mbox(any_site.path(), mail.messages("ham", 1))
+    assert "refitting" in any_site.attempt("forget", box).err
+    assert all(map(math.isfinite, any_site.scores())) and any_site.lessons()["ham"] == 39
 
 
 def test_a_mistyped_label_does_not_become_a_class(site):

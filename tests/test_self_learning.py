@@ -164,7 +164,7 @@ def test_lists_and_a_locked_store_teach_it_nothing_and_hold_up_no_mail(site, ups
 
 def test_a_report_is_learned_outside_the_process_that_carries_mail(site):
     site.train()
-    daemon = site.serve(feedback=FEEDBACK)
+    daemon = site.serve(feedback=FEEDBACK, recipients={"a.example": {"tag_above": 1}})
     (worker,) = daemon.workers
     with closing(sqlite3.connect(site.state / "ledger.db")) as lock, ThreadPoolExecutor() as pool:
         lock.execute("BEGIN IMMEDIATE")

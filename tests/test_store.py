@@ -13,7 +13,7 @@ from mail import HAM, SPAM
 from programs import Instance, PublicCopy, group_id
 
 from mailfilter import config as configuration
-from mailfilter.bayes import model, tokenizers
+from mailfilter.bayes import tokenizers, version
 from mailfilter.store import database, replica, undo
 from mailfilter.store.connect import connect
 from mailfilter.store.replica import Replica
@@ -169,7 +169,7 @@ def test_a_new_tokenizer_refits_and_the_old_one_only_reads(any_site, monkeypatch
     old = Replica(configuration.load(any_site.config))
     old.current()
     with monkeypatch.context() as upgrade:
-        upgrade.setattr(model, "VERSION", model.VERSION + 1)
+        upgrade.setattr(version, "NUMBER", version.NUMBER + 1)
         upgrade.setattr(tokenizers, "STEM", 2)
         assert "mailfilter has been upgraded" in any_site.attempt("status").err
         any_site.learn("ham", [HAM])
@@ -177,7 +177,7 @@ def test_a_new_tokenizer_refits_and_the_old_one_only_reads(any_site, monkeypatch
     assert old.current().model.sizes == {"ham": 41, "spam": 40}
     assert any_site.classify(SPAM)[0]["verdict"] == "spam"
     assert "upgrade this one" in any_site.error("learn", "spam", any_site.file(SPAM))
-    monkeypatch.setattr(model, "VERSION", model.VERSION + 1)
+    monkeypatch.setattr(version, "NUMBER", version.NUMBER + 1)
     monkeypatch.setattr(tokenizers, "STEM", 2)
     assert any_site.scores() == new_scores
 

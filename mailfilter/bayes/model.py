@@ -16,10 +16,6 @@ from .settings import Settings
 from .tokenizers import Tokenizer
 from .tokens import Document, Mask, Slots, Tokens, TokenSet
 
-# Raise this with any change to the reader, the tokenizers or the learner that gives lessons other
-# counts. Stores then refit themselves.
-VERSION = 3
-
 TRAINED_FROM = 10  # with fewer lessons of either side, a model is too weak to judge mail
 
 Change = dict[

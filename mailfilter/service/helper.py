@@ -33,7 +33,6 @@ def apart(work: Callable[[], T]) -> T:
 
 
 def _main() -> None:
-    os.nice(5)
     work = pickle.load(sys.stdin.buffer)
     answer: tuple[object, Exception | None]
     try:

@@ -13,7 +13,8 @@ from random import randrange
 from typing import NamedTuple
 
 from .. import log
-from ..bayes import model as models
+from ..bayes import version
+from ..bayes.model import Model
 from ..config import Config
 from ..errors import UserError
 from ..judging.self_learning import KEPT, SIDES, Quota, origin
@@ -66,7 +67,7 @@ class SelfLearning:
 def step(site: Site, candidates: Sequence[Candidate]) -> bool:
     """Learn from some, and let old lessons expire. Returns whether there was anything to do."""
     state, ledger = site.replica.current(), site.ledger
-    if state.revision.version != models.VERSION:
+    if state.revision.version != version.current():
         return False
     own = ledger.self_taught()
     new, expired = _choose(site, state.model, own, candidates), _expired(site, own)
@@ -95,7 +96,7 @@ def _expired(site: Site, own: Sequence[Entry]) -> int:
 
 
 def _choose(
-    site: Site, model: models.Model, own: Sequence[Entry], candidates: Sequence[Candidate]
+    site: Site, model: Model, own: Sequence[Entry], candidates: Sequence[Candidate]
 ) -> list[SelfLesson]:
     """By the model as it is now: a person may have taught it better since the verdict."""
     quota = Quota(entry.origin for entry in own)

@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from ..bayes import model as models
+from ..bayes import version
 from ..bayes.lessons import Lesson
 from ..bayes.methods import new_model
 from ..bayes.model import Model
@@ -124,6 +124,6 @@ class Site:
 
 
 def _outdated(revision: Revision, settings: Settings | None) -> str:
-    if revision.version != models.VERSION:
-        return "mailfilter has been upgraded" if revision.version < models.VERSION else ""
+    if revision.version != version.current():
+        return "" if version.is_newer(revision.version) else "mailfilter has been upgraded"
     return "the model settings have changed" * (settings not in (None, revision.settings))

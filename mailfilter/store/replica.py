@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import json, msgpack
 
-from ..bayes import model as models
+from ..bayes import version
 from ..bayes.lessons import ROW, table_of
 from ..bayes.methods import new_model
 from ..bayes.model import Model
@@ -36,11 +36,11 @@ SNAPSHOT_ENTRIES, SNAPSHOT_BYTES = 32, 2**18
 
 
 def read_revision(db: Database) -> Revision:
-    for position, name, version, settings in db.query(
+    for position, name, fitted_by, settings in db.query(
         "SELECT position, revision, version, settings FROM model"
     ):
-        return Revision(position, name, version, json.decode(settings, type=Settings))
-    return Revision(version=models.VERSION)
+        return Revision(position, name, fitted_by, json.decode(settings, type=Settings))
+    return Revision(version=version.current())
 
 
 class Replica:
@@ -75,7 +75,7 @@ class Replica:
         self._committed = None
         with self.db.transaction(write=True, wait=wait):
             revision = read_revision(self.db)
-            if revision.version > models.VERSION:
+            if version.is_newer(revision.version):
                 raise UserError(
                     "a newer mailfilter has refitted this store; upgrade this one before it teaches"
                 )
@@ -85,7 +85,7 @@ class Replica:
     def commit(self, model: Model, before: Model | None) -> None:
         """Without `before`, the changes start anew and every reader reloads."""
         db, old = self.db, read_revision(self.db)
-        new = Revision(old.position + 1, os.urandom(16), models.VERSION, model.settings)
+        new = Revision(old.position + 1, os.urandom(16), version.current(), model.settings)
         difference, large = Difference.between(before, model), True
         if before:
             data = msgpack.encode(difference)
@@ -152,7 +152,7 @@ class Replica:
         """The changes from one revision to another, or None if they do not connect them."""
         if start.id == end.id:
             return []
-        if not start.id or end.version != models.VERSION:
+        if not start.id or end.version != version.current():
             return None
         link = self.db.value("SELECT previous FROM changes WHERE position = ?", start.position + 1)
         if link != start.id:
@@ -175,7 +175,7 @@ class Replica:
             stored[table_of(model.is_spam(label), status == "self-taught")].append(tuple(row))
         model.resize(sizes)
         for table, own in zip(model.tables, stored, strict=True):
-            if revision.version == models.VERSION:
+            if revision.version == version.current():
                 table.add(np.frombuffer(b"".join(row[-1] for row in own), ROW))
                 continue
             table.add(np.zeros(len(own), ROW))  # another version's `data` means nothing to us

@@ -13,7 +13,7 @@ from msgspec import DecodeError, Struct, msgpack
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
-from ..bayes import model as models
+from ..bayes import version
 from ..bayes.lessons import ROW, LessonTable, Numbers, Rows
 from ..bayes.methods import new_model
 from ..bayes.model import Model
@@ -26,7 +26,7 @@ class Revision(Struct, frozen=True):
 
     position: int = 0
     id: bytes = b""
-    version: int = models.VERSION  # of the code that fitted it
+    version: int = 0  # of the code that fitted it
     settings: Settings = Settings()
 
 
@@ -89,7 +89,7 @@ def empty_state() -> State:
 def save_snapshot(path: Path, state: State) -> None:
     """The snapshot is only a cache, so a failure to write it is no failure."""
     difference = Difference.between(None, state.model)
-    data = msgpack.encode(_Snapshot(models.VERSION, state.revision, difference))
+    data = msgpack.encode(_Snapshot(version.current(), state.revision, difference))
     with suppress(OSError), files.replacing(path) as draft, draft.open("r+b") as file:
         file.write(xxh3_64_digest(data))
         file.write(data)
@@ -101,7 +101,7 @@ def load_snapshot(path: Path) -> State | None:
         data = np.fromfile(path, np.uint8).data
         if data[:8] == xxh3_64_digest(data[8:]):
             snapshot = msgpack.decode(data[8:], type=_Snapshot)
-            if snapshot.version == models.VERSION:
+            if snapshot.version == version.current():
                 state = State(snapshot.revision, new_model(snapshot.revision.settings))
                 snapshot.difference.apply(state.model)
                 return state
