@@ -11,6 +11,7 @@ from random import Random
 
 import numpy as np
 import regimes
+import trials
 from corpus import read_index, show
 from peers import Bogofilter, Crm114, Lab, Rspamd, installed
 from regimes import Mailfilter
@@ -55,16 +56,11 @@ def shuffled(peer, mail):
 
 
 def mistakes_only(peer, mail):
-    def report(at, score):
-        return at if (score <= peer.threshold if mail[at][1] else score > peer.unsure) else None
-
-    return [roca(peer, mail, stream(peer, mail, report))]
+    return [f"{trials.mistakes(peer, mail):.3f}"]
 
 
 def wrong_labels(peer, mail):
-    random = Random(0)
-    noisy = [(raw, spam != (random.random() < 0.03)) for raw, spam in mail]
-    return [roca(peer, mail, stream(peer, noisy))]
+    return [f"{trials.online(peer, mail, 0.03):.3f}"]
 
 
 def late_labels(peer, mail):
@@ -138,14 +134,14 @@ def real_sites(pool, kinds, indexes, names):
         yield ["geometric mean", kind.program, *blank, f"{regimes.overall(rows[kind]):.1f}"]
 
 
-def ranked(pool, kinds, indexes, trials):
+def ranked(pool, kinds, indexes, chosen):
     yield ["1-ROCA%", "filter", *(index.parent.name for index in indexes)]
     jobs = {
         (trial, kind): [pool.submit(attempt, trial, kind, index) for index in indexes]
-        for trial in trials
+        for trial in chosen
         for kind in kinds
     }
-    for trial, names in trials.items():
+    for trial, names in chosen.items():
         for at, name in enumerate(names):
             for kind in kinds:
                 cells = [job.result()[at] for job in jobs[trial, kind]]

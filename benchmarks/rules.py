@@ -3,7 +3,8 @@
 Each row switches one rule off, and measures:
   cost, worst   over the regimes of regimes.py, and in the worst of them
   online        1-ROCA% with every message labelled, as a geometric mean
-  3% wrong      the worst corpus's 1-ROCA with 3% wrong labels, times its own without
+  mistakes      the same when only what was wrong or unsure is learned
+  3% wrong      the online figure with 3% wrong labels, times that without
   campaigns     the share of a new campaign that two reports catch
   strange       the share of marketing in a language that no ham had that is tagged
   crafted       the cost after 400 messages that are crafted to poison it, times that without
@@ -37,6 +38,7 @@ RULES = {
     "refits": {"weighing.REFIT_SHARE": OFF, "weighing.LEAST_BATCH": OFF},
     "calibration": {"weighing.calibrate": lambda *_: Calibration()},
     "its limit": {"calibration.BLIND_SHIFT": OFF},
+    "its few corrections": {"calibration.CORRECTIONS": OFF},
     "strange text": {"calibration.FAMILIAR": (-2, -1)},
     "self-learning": {"self_taught.SURE": OFF},
     "its conflict guard": {"self_taught.CONFLICT": dict.fromkeys((False, True), (OFF + 1, OFF))},
@@ -69,7 +71,8 @@ def measure(pool, rule, indexes):
         f"{regimes.overall(rows):.1f}",
         f"{max(map(regimes.cost, rows)):.0f}",
         f"{geometric_mean(clean):.3f}",
-        f"{max(noisy / clean):.1f}",
+        f"{geometric_mean(each(trials.mistakes)):.3f}",
+        f"{geometric_mean(noisy / clean):.1f}",
         f"{np.mean(np.array(each(trials.campaigns))[..., 1]):.0%}",
         f"{np.mean(each(trials.strange)):.0%}",
         f"{max(attacks[1:]) / attacks[0]:.2f}",
@@ -84,7 +87,17 @@ if __name__ == "__main__":
     parser.add_argument("indexes", type=Path, nargs="+")
     parser.add_argument("--only", choices=RULES, action="append")
     args = parser.parse_args()
-    heading = "cost", "worst", "online", "3% wrong", "campaigns", "strange", "crafted", "forgotten"
+    heading = (
+        "cost",
+        "worst",
+        "online",
+        "mistakes",
+        "3% wrong",
+        "campaigns",
+        "strange",
+        "crafted",
+        "forgotten",
+    )
     with ProcessPoolExecutor() as workers:
         results = ([rule, *measure(workers, rule, args.indexes)] for rule in args.only or RULES)
         show(chain([["switched off", *heading]], results))

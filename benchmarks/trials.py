@@ -27,6 +27,16 @@ def online(peer, mail, wrong=0):
     return rank(*map(np.sort, sides), 0).one_minus_roca_percent
 
 
+def mistakes(peer, mail):
+    """1-ROCA% from an empty model, when only what was wrong or unsure is learned."""
+    sides = [], []
+    for raw, spam in mail:
+        sides[spam].append(score := peer.score(raw))
+        if score <= peer.threshold if spam else score > peer.unsure:
+            peer.learn(raw, spam)
+    return rank(*map(np.sort, sides), 0).one_minus_roca_percent
+
+
 def campaigns(peer, mail, spams=None):
     """30 variants of a campaign pass, and two that were missed are reported.
 

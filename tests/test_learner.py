@@ -89,6 +89,15 @@ def test_a_small_side_that_comes_late_and_one_by_one_is_not_doubted_for_good():
     assert tagged < 0.03 and missed < 0.35
 
 
+def test_many_corrections_do_not_draw_the_threshold_after_them():
+    trial, faint = trained(100, 100), usual("spam", 1500, 1000, own=0)
+    for at in range(0, len(faint), 10):
+        some = faint[at : at + 10]
+        trial.learn([x for x, score in zip(some, scores(trial, some), strict=True) if score <= TAG])
+    assert trial.model.sizes["spam"] > 200
+    assert np.mean(scores(trial, usual("ham", 300, 5000, own=2)) > TAG) < 0.06
+
+
 def test_a_side_that_holds_only_wrong_labels_does_not_drag_the_threshold_into_the_other():
     trial = Trial(Settings())
     trial.learn(usual("ham", 600) + usual("ham", 15, 700, taught_as="spam"))

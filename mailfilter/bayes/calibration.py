@@ -8,13 +8,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .lessons import Workspace
-from .model import Model
+from .lessons import LessonTable, Workspace
+from .model import TRAINED_FROM, Model
 from .tokens import Tokens
 from .weights import Weights, raw_scores
 
 SAMPLE = 200  # lessons of each side; 100 are noisier, and 500 no better
+# The threshold chooses what people correct, and following those lessons would move it ever
+# further. So the sample has at most this many of them to each other lesson.
+CORRECTIONS = 0.15
 # Score 0 lies this far above the midpoint between the sides' hardest quarters. With the threshold
 # of 0.25, that is where errors cost least when tagging a ham counts as missing ten spams.
 CAUTION = 0.12
@@ -42,14 +46,12 @@ class Calibration(NamedTuple):
 
 
 def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
-    if not all(model.lessons):
+    samples = [_sample(table) for table in model.lessons]
+    if not all(samples):
         return Calibration(CAUTION * any(model.lessons))
     sides, familiarity = [], 0.0
-    for spam in (False, True):
-        digests = model.lessons[spam].rows["digest"] & 0xFFFFFFFF  # the same in any order
-        lessons = work.pick(
-            spam, digests.argpartition(min(SAMPLE, len(digests) - 1))[:SAMPLE].tolist()
-        )
+    for spam, places in zip((False, True), samples, strict=True):
+        lessons = work.pick(spam, places)
         tokens = Tokens.join([lesson.tokens for lesson in lessons])
         counts = weights.counts_without(tokens, spam, [lesson.weight for lesson in lessons])
         scores = map(sum, raw_scores(tokens, counts, model.known(tokens.slots)))
@@ -63,6 +65,25 @@ def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
     ham_median, spam_median = (side[len(side) // 2] for side in sides)
     most = BLIND_SHIFT + 4 * max(0, spam_median - ham_median)
     return Calibration(min(most, max(-most, midpoint + CAUTION)), familiarity)
+
+
+def _sample(table: LessonTable) -> list[int]:
+    """The places of some lessons that stand for all mail of their side, or none."""
+    corrections = table.rows["correction"] != 0
+    usual = _some(table, np.flatnonzero(~corrections), SAMPLE)
+    if len(usual) < min(TRAINED_FROM, len(table)):
+        return []
+    share = min(CORRECTIONS, corrections.sum() / max(1, len(table) - corrections.sum()))
+    return usual + _some(table, np.flatnonzero(corrections), round(share * len(usual)))
+
+
+def _some(table: LessonTable, places: NDArray[np.intp], count: int) -> list[int]:
+    """Chosen by digest, which gives the same in any order of arrival."""
+    if len(places) > count:
+        digests = table.rows["digest"].take(places) & 0xFFFFFFFF
+        places = places.take(digests.argpartition(count)[:count])
+    chosen: list[int] = places.tolist()
+    return chosen
 
 
 def ramp(value: float, zero: float, one: float) -> float:

@@ -21,14 +21,21 @@ ROW = np.dtype(
         ("digest", "<i8"),
         ("weight", "<i8"),
         ("score_before", "<f4"),
-        ("trust", "<i4"),
+        ("trust", "<i2"),
+        ("correction", "<i2"),
     ]
 )
+Fields = tuple[int, int, int, float, int, bool]
 Rows = NDArray[np.void]
 Numbers = NDArray[np.int64]
 
 # The other lessons contradict a doubted one. A confirmed one has a second that resembles it.
 DOUBTED, PLAIN, CONFIRMED = -1, 0, 1
+
+
+def corrects(spam: bool, score: float | None) -> bool:
+    """Whether a lesson is one that people give because of the score that its message got."""
+    return score is not None and (score if spam else -score) <= 0.25
 
 
 def table_of(spam: bool, self_taught: bool) -> int:
@@ -42,6 +49,7 @@ class Lesson(Struct, eq=False):
     spam: bool
     tokens: TokenSet
     self_taught: bool = False  # from the model's own verdict, and not from a person
+    correction: bool | None = None  # whether the model had it wrong, or was unsure; None: ask it
     weight: int = 0
     score_before: float = nan  # before it was learned, if the model was trained
     trust: int = PLAIN
@@ -51,8 +59,15 @@ class Lesson(Struct, eq=False):
     def table(self) -> int:
         return table_of(self.spam, self.self_taught)
 
-    def row(self) -> tuple[int, int, int, float, int]:
-        return self.number, self.digest, self.weight, self.score_before, self.trust
+    def row(self) -> Fields:
+        return (
+            self.number,
+            self.digest,
+            self.weight,
+            self.score_before,
+            self.trust,
+            bool(self.correction),
+        )
 
 
 Read = Callable[[list[int]], Iterable[Lesson]]  # the lessons with these numbers, in that order
@@ -178,9 +193,9 @@ class Workspace:
         return b"".join(before)
 
 
-def _fill(lessons: Sequence[Lesson], rows: Sequence[tuple[int, int, int, float, int]]) -> None:
+def _fill(lessons: Sequence[Lesson], rows: Sequence[Fields]) -> None:
     for lesson, row in zip(lessons, rows, strict=True):
-        _, _, lesson.weight, lesson.score_before, lesson.trust = row
+        _, _, lesson.weight, lesson.score_before, lesson.trust, lesson.correction = row
 
 
 def resembling(

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..progress import Tick, silent
-from .lessons import ROW, Lesson, LessonTable, Read, Workspace
+from .lessons import ROW, Lesson, LessonTable, Read, Workspace, corrects
 from .model import Model
 from .tokens import Tokens
 
@@ -116,6 +116,8 @@ class Trainer:
             scores = self.model.scores(Tokens.join([lesson.tokens for lesson in some]))
             for lesson, score in zip(some, scores, strict=True):
                 lesson.score_before = score
+                if lesson.correction is None:
+                    lesson.correction = corrects(lesson.spam, score)
 
     def _go_back(self, steps: Sequence[Step]) -> None:
         """By digest, as a message that was taught anew has another number."""

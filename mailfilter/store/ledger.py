@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from ..bayes.lessons import Lesson, Read
+from ..bayes.lessons import Lesson, Read, corrects
 from ..bayes.model import Model
 from ..bayes.tokens import TokenSet
 from ..errors import UserError
@@ -127,10 +127,14 @@ class Ledger:
             excerpts = self.excerpts(missing[at : at + _PAGE])
             documents = (excerpt.document for excerpt in excerpts.values())
             tokens.update(zip(excerpts, model.tokenizer.each(documents), strict=True))
-        return [
-            model.lesson(x.number, x.digest, x.label, tokens[x.digest], x.status == "self-taught")
-            for x in entries
-        ]
+        lessons = []
+        for x in entries:
+            own = x.status == "self-taught"
+            lessons.append(
+                lesson := model.lesson(x.number, x.digest, x.label, tokens[x.digest], own)
+            )
+            lesson.correction = corrects(lesson.spam, x.score)
+        return lessons
 
     def reader(self, model: Model) -> Read:
         return lambda numbers: self.lessons(model, self.numbered(numbers))
