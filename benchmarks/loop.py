@@ -47,9 +47,9 @@ def review(samples):
 def suspects(index):
     mail = list(dict(read_index(index)).items())
     flipped = set(Random(0).sample(range(len(mail)), round(0.03 * len(mail))))
-    # The id makes each message a lesson of its own, so that lesson numbers follow the index.
+    # The sender makes each message a lesson of its own, so that lesson numbers follow the index.
     noisy = [
-        (b"Message-ID: <%d>\n%b" % (n, raw), spam != (n in flipped))
+        (b"From: <%d@example.org>\n%b" % (n, raw), spam != (n in flipped))
         for n, (raw, spam) in enumerate(mail)
     ]
     with Lab() as lab:

@@ -38,11 +38,11 @@ RULES = {
     "refits": {"weighing.REFIT_SHARE": OFF, "weighing.LEAST_BATCH": OFF},
     "calibration": {"weighing.calibrate": lambda *_: Calibration()},
     "its limit": {"calibration.BLIND_SHIFT": OFF},
-    "its few corrections": {"calibration.CORRECTIONS": OFF},
+    "its few corrections": {"calibration.CORRECTIONS": OFF, "calibration.USUAL": (-2, -1)},
     "strange text": {"calibration.FAMILIAR": (-2, -1)},
     "self-learning": {"self_taught.SURE": OFF},
     "its conflict guard": {"self_taught.CONFLICT": dict.fromkeys((False, True), (OFF + 1, OFF))},
-    "its withdrawal": {"self_taught.RESEMBLANCE": OFF},
+    "its withdrawal": {"self_taught.RESEMBLANCE": OFF, "self_taught.CONTESTED": OFF},
 }
 read = cache(read_index)
 

@@ -19,6 +19,9 @@ SAMPLE = 200  # lessons of each side; 100 are noisier, and 500 no better
 # The threshold chooses what people correct, and following those lessons would move it ever
 # further. So the sample has at most this many of them to each other lesson.
 CORRECTIONS = 0.15
+# Where both sides are mostly corrections, as after `review`, those have already put the boundary
+# right. The shift fades as the other lessons' share falls from the second figure to the first.
+USUAL = (0.3, 0.7)
 # Score 0 lies this far above the midpoint between the sides' hardest quarters. With the threshold
 # of 0.25, that is where errors cost least when tagging a ham counts as missing ten spams.
 CAUTION = 0.12
@@ -64,7 +67,9 @@ def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
     midpoint = sum(side[len(side) // 4] for side in sides) / 2
     ham_median, spam_median = (side[len(side) // 2] for side in sides)
     most = BLIND_SHIFT + 4 * max(0, spam_median - ham_median)
-    return Calibration(min(most, max(-most, midpoint + CAUTION)), familiarity)
+    usual = max(1 - table.rows["correction"].mean() for table in model.lessons)
+    shift = midpoint * ramp(float(usual), *USUAL) + CAUTION
+    return Calibration(min(most, max(-most, shift)), familiarity)
 
 
 def _sample(table: LessonTable) -> list[int]:

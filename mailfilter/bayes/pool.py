@@ -20,7 +20,9 @@ class Pool:
         if not self._open.any():
             return None
         scores = np.array(self.scores(model))
-        place = int(np.where(self._open, abs(scores), np.inf).argmin())
+        # Without the shift, which rests on the answers so far and would steer the next questions.
+        raw = scores + model.notes.get("shift", 0)
+        place = int(np.where(self._open, abs(raw), np.inf).argmin())
         self._open[place] = False
         return place, float(scores[place])
 
