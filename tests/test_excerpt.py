@@ -179,6 +179,9 @@ def test_what_makes_two_messages_the_same():
     assert digest() == digest(b"Received: by x\n") == digest(body=b"a\r\n b=\nFrom c " * 100)
     assert digest() == digest(quoted, body=b"a b=3D\nFr=\nom c " * 100)
     assert digest(body=b"a=" * 300_000) == digest(quoted, body=b"a=3D=\r\n" * 300_000)
+    packed = b"Content-Transfer-Encoding: base64\n"
+    for text in (b"a", b"ab", b"abc" * 200_000 + b"d"):
+        assert digest(body=text) == digest(packed, body=base64.encodebytes(text))
     assert len({digest(b"Subject: %ba\n" % tag) for tag in (b"", b"<junk> ", b"** ")}) == 1
     middles = [digest(body=b"word " * 100_000 + x + b"word " * 1000) for x in (b"a", b"b")]
     others = [digest(), digest(name=b"2"), digest(body=b"other"), digest(b"Subject: a\n")]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mailfilter.bayes import self_taught
+from mailfilter.bayes.pool import Pool
 from mailfilter.bayes.settings import Settings
 from mailfilter.bayes.weights import UNIT
 from mailfilter.evaluation.protocols import Trial, prepare
@@ -98,6 +99,15 @@ def test_many_corrections_do_not_draw_the_threshold_after_them():
     assert np.mean(scores(trial, usual("ham", 300, 5000, own=2)) > TAG) < 0.06
 
 
+def test_labelling_only_what_it_is_least_sure_of_leaves_the_boundary_right():
+    trial, waiting = Trial(Settings()), usual("ham", 900) + usual("spam", 300)
+    waiting = Random(0).sample(waiting, len(waiting))
+    pool = Pool([sample.tokens for sample in waiting])
+    for _ in range(200):
+        trial.learn([waiting[pool.take(trial.model)[0]]])
+    assert sum(errors(trial, 0)) < 0.05 and abs(trial.model.notes["shift"]) < 0.2
+
+
 def test_a_side_that_holds_only_wrong_labels_does_not_drag_the_threshold_into_the_other():
     trial = Trial(Settings())
     trial.learn(usual("ham", 600) + usual("ham", 15, 700, taught_as="spam"))
@@ -180,6 +190,18 @@ def test_a_report_takes_out_what_it_taught_itself_about_such_mail():
     assert (
         not weights(trial, 2)[-new:].any() and np.count_nonzero(weights(trial, 2)) >= kept - new - 2
     )
+
+
+def test_it_teaches_itself_nothing_against_a_correction_not_even_in_a_refit():
+    trial = trained()
+    alike = samples("ham", (f"{mail.text('spam', 778, own=7)} variant{c}" for c in "abcdefgh"))
+    trial.teach_itself(alike[:4])
+    assert weights(trial, 3).any()
+    trial.learn(alike[:1])
+    trial.teach_itself(alike[4:])
+    assert scores(trial, alike[4:]).min() > self_taught.SURE and not weights(trial, 3).any()
+    trial.learn(usual("ham", 100, 3000))
+    assert not weights(trial, 3).any()
 
 
 @pytest.mark.parametrize("size", [1, 10, 100])

@@ -74,6 +74,30 @@ def test_a_retired_lesson_can_be_taught_again_and_is_erased_in_time(site, monkey
     assert not any(b"swordfish" in file.read_bytes() for file in site.state.iterdir())
 
 
+def test_relabelling_another_recipients_copy_is_undone_exactly(any_site):
+    any_site.train()
+    untouched = any_site.scores(), any_site.classify(HAM)[0]["score"]
+    any_site.learn("spam", [HAM], "--source", "A")
+    before = any_site.classify(HAM)[0]["score"]
+    copy = b"Received: by another\r\n" + HAM.replace(b"To: b@", b"To: carol@")
+    assert any_site.learn("ham", [copy], "--source", "B")["relabelled"] == 1
+    any_site.run("forget", "--source", "B", "--yes")
+    assert any_site.classify(HAM)[0]["score"] == before
+    any_site.run("forget", any_site.file(copy))
+    assert (any_site.scores(), any_site.classify(HAM)[0]["score"]) == untouched
+
+
+def test_undoing_a_lesson_that_revived_a_retired_one_leaves_the_first(any_site):
+    any_site.configure(limits={"lessons": 100})
+    any_site.train(50)
+    good = any_site.scores(), in_force(any_site)
+    for source, number in (("A", 900), ("B", 0), ("B", 1), ("B", 0)):
+        any_site.learn("spam", [mail.message("spam", number)], "--source", source)
+    for source in "BA":
+        any_site.run("forget", "--source", source, "--yes")
+    assert (any_site.scores(), in_force(any_site)) == good
+
+
 def test_other_content_under_the_same_id_is_another_message(site, upstream):
     site.train()
     front, back = mail.text("ham", 500), mail.text("ham", 501)

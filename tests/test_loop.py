@@ -13,6 +13,8 @@ from mail import HAM, SPAM
 
 from mailfilter import config as configuration
 from mailfilter.mail.excerpt import take_excerpt
+from mailfilter.service.review import Review
+from mailfilter.service.site import Site
 from mailfilter.store.recent import Recent
 from mailfilter.store.records import Delivery, Query, Record, new_id, pack
 
@@ -124,6 +126,13 @@ def test_review_asks_about_the_least_sure_first_with_one_key_each(site):
     assert b"puzzling" in screen.partition(b"[q]uit")[0] and b"\x1b" not in screen
     assert site.lessons() == {"ham": 40, "spam": 41}
     assert site.json("lessons")[0]["subject"].startswith("puzzling")
+
+
+def test_review_leaves_out_what_was_taught_under_a_textbook_method_too(site):
+    site.configure(model={"method": "multinomial"})
+    site.train()
+    site.run("learn", "spam", "--id", id_in(site.serve().send(SPAM)))
+    assert Review(Site(configuration.load(site.config)), 0, "me").question is None
 
 
 def test_with_too_little_ham_a_budget_does_not_reject(any_site):

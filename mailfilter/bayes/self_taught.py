@@ -15,6 +15,8 @@ MAX_WEIGHT = int(0.4 * UNIT)
 CONFLICT = {False: (0.8, 0.47), True: (0.9, 0.55)}
 # A person's lesson takes out the self-taught ones that are this much like it.
 RESEMBLANCE = 0.4
+# And so many of the latest corrections of a side keep out new ones that are this much like them.
+HEEDED, CONTESTED = 100, 0.5
 
 
 def guess(score: float, shift: float, text_evidence: Shares) -> Guess | None:

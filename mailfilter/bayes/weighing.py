@@ -22,7 +22,7 @@ MARGIN = 1.3
 TOLERANCE = 0.1  # nearer to the margin than this, a lesson is left alone, which is quicker
 MAX_WEIGHT = 3 * UNIT
 
-REHEARSALS = 4  # of each side, for each lesson that gets weight or goes with some
+REHEARSALS = 5  # of each side, for each lesson that gets weight or goes with some
 
 # Some labels are wrong. As the other lessons' margin for one falls from the second figure to the
 # first, its cap falls to this weight.
@@ -170,7 +170,7 @@ class Weighing:
         return [x if lesson.spam else -x for x, lesson in zip(sums, lessons, strict=True)]
 
     def _teach_itself(self, lessons: Sequence[Lesson]) -> None:
-        for group in _groups(lessons, 8):
+        for group in _groups(self._uncontested(lessons), 8):
             guesses = self._model.guesses(Tokens.join([lesson.tokens for lesson in group]))
             for lesson, guess in zip(group, guesses, strict=True):
                 if guess and guess.spam == lesson.spam:
@@ -180,6 +180,16 @@ class Weighing:
                     self._model.reweigh(lesson, round(min(weight, guess.cap)))
             self._rehearse_after(group)
             self._note_moves(group)
+
+    def _uncontested(self, lessons: Sequence[Lesson]) -> list[Lesson]:
+        """Without those that are like mail which people have lately put on the other side."""
+        contested = set()
+        for spam in {lesson.spam for lesson in lessons}:
+            places = np.flatnonzero(self._model.lessons[not spam].rows["correction"])
+            corrections = self._work.pick(not spam, places[-self_taught.HEEDED :].tolist())
+            own = [lesson for lesson in lessons if lesson.spam == spam]
+            contested |= {*resembling(own, corrections, self_taught.CONTESTED)}
+        return [lesson for lesson in lessons if lesson not in contested]
 
     def _withdraw(self, lessons: Sequence[tuple[Lesson, bool]]) -> None:
         """Each comes with the side whose self-taught lessons it takes out, if they resemble it."""

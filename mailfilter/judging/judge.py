@@ -25,7 +25,7 @@ class Judge:
         self.policy, self.model = policy, model
         self._trained = model.trained
         self._ham = HamScores.of(model.lessons[0].rows["score_before"])
-        self._taught = Taught(model)
+        self._taught = Taught(model) if model.caps_weights else None
         self._thresholds: dict[Rule, Thresholds] = {}
 
     def judge(self, deliveries: Sequence[Facts]) -> Iterator[list[Decision]]:
@@ -37,7 +37,7 @@ class Judge:
                 opinion, found = Opinion(score, self._trained, labels), self.policy.listed(sender)
                 if excerpt.gtube:
                     found = (signals.gtube(score), *found)
-                if (side := self._taught.side(excerpt)) is not None:
+                if self._taught and (side := self._taught.side(excerpt)) is not None:
                     found = (*found, signals.TAUGHT[side])
                 yield [self._decide(opinion, found, sender, to) for to in recipients]
 

@@ -10,9 +10,7 @@ from ..mail.excerpt import Excerpt
 
 class Taught:
     def __init__(self, model: Model) -> None:
-        ham, spam = (
-            table.rows["digest"][: None if model.caps_weights else 0] for table in model.lessons
-        )
+        ham, spam = (table.rows["digest"] for table in model.lessons)
         # A digest has 63 bits and a sign. The side takes the place of its lowest bit.
         self._keys = np.sort(np.concatenate((ham & ~1, spam | 1))).data
         self._has_old = bool(len(self._keys) and self._keys[0] < 0)

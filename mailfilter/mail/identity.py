@@ -2,7 +2,7 @@
 
 Digests are stored for good, so what goes into one must never change. They leave out what mail
 servers and mailboxes alter on the way: the route, line ends, wrapping, the quoting of "From ",
-and quoted-printable.
+and the transfer encoding of text.
 """
 
 import binascii
@@ -13,6 +13,7 @@ from hashlib import sha256
 from .mime import WINDOW, Part
 
 _WRAPPING = b" \t\r\n>"
+_NOT_BASE64 = bytes(x for x in range(256) if not (bytes([x]).isalnum() or x in b"+/"))
 _NAMES = re.compile(r"\n(?:from|message-id|attachment):.*")
 
 
@@ -36,6 +37,9 @@ def _pieces(part: Part) -> Iterator[bytes]:
     if part.type.startswith(b"message/") and b"subject" in part.fields:
         yield part.fields[b"subject"]  # its parts follow
         return
+    if part.type.startswith(b"text/") and part.encoding.startswith(b"base64"):
+        yield from _from_base64(part)
+        return
     raw, at, quoted = part.raw, part.start, part.encoding.startswith(b"quoted-printable")
     if quoted and part.end - at <= WINDOW:
         yield part.content(WINDOW)  # decoded once, for the excerpt too
@@ -46,3 +50,14 @@ def _pieces(part: Part) -> Iterator[bytes]:
             end = raw.rfind(b"\n", at, end) + 1 or end
         yield binascii.a2b_qp(raw[at:end]) if quoted else raw[at:end]
         at = end
+
+
+def _from_base64(part: Part) -> Iterator[bytes]:
+    """Unlike the reader's decoding, this stops at nothing, so no content can hide from it."""
+    letters = b""
+    for at in range(part.start, part.end, WINDOW):
+        letters += part.raw[at : min(part.end, at + WINDOW)].translate(None, _NOT_BASE64)
+        whole = len(letters) // 4 * 4
+        yield binascii.a2b_base64(letters[:whole])
+        letters = letters[whole:]
+    yield binascii.a2b_base64(letters + b"==") if len(letters) > 1 else letters

@@ -44,13 +44,14 @@ class Edit:
         """
         digests = self._ledger.digests([excerpt for _, excerpt in messages])
         wanted = dict(zip(digests, messages, strict=True))
-        overruled, repeated, revived = [], [], []
+        overruled, repeated, revived, stale = [], [], [], []
         for digest, history in self._ledger.histories(digests).items():
             current, run = leading(history), _agreeing(history)
             if current.label != wanted[digest][0]:
                 overruled.append(current)
-            elif current.status == "retired":  # it starts over, as the newest
-                revived += history
+            elif current.status == "retired":  # it comes back with the new lesson, as the newest
+                revived.append(current)
+                stale += [x for x in run if (x.source, x.user) == (source, user)]
             else:
                 del wanted[digest]
                 if len(run) < MAX_REPEATS and all(
@@ -59,11 +60,13 @@ class Edit:
                     repeated.append(
                         Entry(0, digest, current.label, source, user, self._now, None, "dormant")
                     )
-        self._set(overruled, "dormant")
-        self._delete(revived)
+        self._set(overruled + revived, "dormant")
+        self._delete(stale)
         self._insert(repeated)
         self.relabelled += len(overruled)
-        return wanted
+        # Copies differ in their header. Weights are added and taken away by the one that is kept.
+        kept = self._ledger.excerpts(list(wanted))
+        return {x: (label, kept.get(x, excerpt)) for x, (label, excerpt) in wanted.items()}
 
     def teach(
         self, sifted: Mapping[int, Labelled], scores: Sequence[float | None], source: str, user: str
