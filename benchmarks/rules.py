@@ -66,6 +66,7 @@ def measure(pool, rule, indexes):
     rows = [each(regimes.run, regime) for regime in regimes.REGIMES]
     clean, noisy = (np.array(each(trials.online, wrong)) for wrong in (0, 0.03))
     attacks = [regimes.cost(each(trials.crafted, side)) for side in (None, False, True)]
+    campaigns = np.array([each(trials.campaigns, spams) for spams in (None, 100)])
     forgotten, rebuilt = np.array(each(trials.forgotten)).swapaxes(0, 1)
     return [
         f"{regimes.overall(rows):.1f}",
@@ -73,7 +74,7 @@ def measure(pool, rule, indexes):
         f"{geometric_mean(clean):.3f}",
         f"{geometric_mean(each(trials.mistakes)):.3f}",
         f"{geometric_mean(noisy / clean):.1f}",
-        f"{np.mean(np.array(each(trials.campaigns))[..., 1]):.0%}",
+        f"{campaigns[..., 1].mean():.1%}",
         f"{np.mean(each(trials.strange)):.0%}",
         f"{max(attacks[1:]) / attacks[0]:.2f}",
         f"{regimes.cost(forgotten) / regimes.cost(rebuilt):.2f}",
