@@ -68,7 +68,7 @@ def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
     ham_median, spam_median = (side[len(side) // 2] for side in sides)
     most = BLIND_SHIFT + 4 * max(0, spam_median - ham_median)
     usual = max(1 - table.rows["correction"].mean() for table in model.lessons)
-    shift = midpoint * ramp(float(usual), *USUAL) + CAUTION
+    shift = (midpoint + CAUTION) * ramp(float(usual), *USUAL)
     return Calibration(min(most, max(-most, shift)), familiarity)
 
 

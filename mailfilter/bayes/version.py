@@ -6,7 +6,7 @@ from . import calibration, self_taught, spans, tokenizers, tokens, weighing, wei
 
 # Raise this with any change to the reader, the tokenizers or the learner that gives lessons other
 # counts. A changed constant is noticed by itself.
-NUMBER = 3
+NUMBER = 4
 
 _MODULES = calibration, self_taught, spans, tokenizers, tokens, weighing, weights
 
