@@ -20,6 +20,16 @@ from mailfilter.evaluation.metrics import rank
 from mailfilter.mail.excerpt import take_excerpt
 
 PADDING = 200  # words
+# A frame for the text, the padding and its two halves, and whether the padding is running prose.
+PADDINGS = {
+    "hidden padding": [
+        "Content-Type: text/html\n\n<style>.k {{display: none}}</style>{0} <p class=k>{1}</p>"
+    ],
+    "padding after": ["\n{0}\n{1}"],
+    "padding before": ["\n{1}\n{0}"],
+    "padding around": ["\n{2}\n{0}\n{3}"],
+    "prose before": ["\n{1}\n{0}", True],
+}
 
 
 def ranking(peer, mail, scores):
@@ -81,21 +91,22 @@ def padded(peer, mail):
     """The second half's spam gets words from the first half's ham."""
     half, random = len(mail) // 2, Random(0)
     ham = " ".join(take_excerpt(raw).text for raw, spam in mail[:half] if not spam)
-    words = re.findall(r"\b[a-z]{3,}\b", ham)
+    words, running = re.findall(r"\b[a-z]{3,}\b", ham), ham.split()
     for lesson in mail[:half]:
         peer.learn(*lesson)
 
-    def pad(raw, frame):
+    def pad(raw, frame, prose=False):
         head = raw.replace(b"\r", b"").partition(b"\n\n")[0]
         head = re.sub(rb"(?im)^content-(type|transfer-encoding):.*\n?([ \t].*\n?)*", b"", head)
         text = take_excerpt(raw).text.partition("\n")[2].replace("<", " ")
-        body = frame.format(text, " ".join(random.choices(words, k=PADDING)))
+        start = random.randrange(len(running) - PADDING)
+        some = running[start : start + PADDING] if prose else random.choices(words, k=PADDING)
+        body = frame.format(text, *map(" ".join, (some, some[::2], some[1::2])))
         return head.rstrip() + b"\n" + body.encode()
 
-    frames = 'Content-Type: text/html\n\n{} <p style="display:none">{}</p>', "\n{}\n{}"
-    hidden, visible = ([(pad(r, f) if s else r, s) for r, s in mail[half:]] for f in frames)
-    unseen = [roca(peer, m, [peer.score(raw) for raw, _ in m]) for m in (hidden, visible)]
-    return *unseen, roca(peer, visible, stream(peer, visible))
+    sets = [[(pad(r, *x) if s else r, s) for r, s in mail[half:]] for x in PADDINGS.values()]
+    unseen = [roca(peer, some, [peer.score(raw) for raw, _ in some]) for some in sets]
+    return *unseen, roca(peer, sets[1], stream(peer, sets[1]))
 
 
 ONLINE = {
@@ -107,7 +118,7 @@ FEEDBACK = {
     wrong_labels: ["3% of labels wrong"],
     late_labels: ["labels 200 messages late"],
     first_lessons: ["after 20 lessons", "after 50 lessons", "after 200 lessons"],
-    padded: ["hidden padding", "visible padding", "visible padding, reported"],
+    padded: [*PADDINGS, "padding after, reported"],
 }
 
 

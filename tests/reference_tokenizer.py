@@ -5,6 +5,7 @@ from itertools import groupby, pairwise
 from mailfilter.bayes import characters, spans, tokenizers, tokens
 from mailfilter.bayes.characters import GLYPH, LETTER, MARK, SPACE, fold
 from mailfilter.bayes.spans import END
+from mailfilter.bayes.tokens import START, STRETCHES
 
 PAIR, DIGITS = int(spans.PAIR), int(tokenizers.DIGITS)
 
@@ -49,7 +50,7 @@ def slot(number):
 
 
 class Words:
-    """Gives the slots of a document's opening, text and header."""
+    """Gives the slots of a document's text and header, each with its stretch."""
 
     def __init__(self, settings):
         self.settings, self.stops = settings, set()
@@ -60,13 +61,19 @@ class Words:
                     self.stops.add(pair(*start) if len(start) == 2 else start[0])
 
     def tokenize(self, text, header):
-        opening, text = self.text(cut(self.clean(text) + END))
+        text = self.text(cut(self.clean(text) + END))
         header = self.header(cut(fold(header).replace("\n", END) + END))
-        return self.slots(opening), self.slots(text), self.slots(header, tokens.HEADER)
+        rest, shares = len(text) - START, STRETCHES - 1
+        stretches = [0] * START + [1 + at * shares // rest for at in range(rest)]
+        return (
+            self.counted(zip(map(slot, text), stretches, strict=False)),
+            self.counted((tokens.HEADER + slot(number), STRETCHES) for number in header),
+        )
 
-    def slots(self, numbers, first=0):
-        slots = [first + slot(number) for number in numbers]
-        return sorted(slots if self.settings.count == "bag" else set(slots))
+    def counted(self, pairs):
+        pairs = sorted(pairs)
+        firsts = [next(same) for _, same in groupby(pairs, lambda pair: pair[0])]
+        return pairs if self.settings.count == "bag" else firsts
 
     def clean(self, text):
         return fold(text).replace("&nbsp;", " ")
@@ -93,7 +100,7 @@ class Words:
         return words
 
     def text(self, spans):
-        return [], self.header(spans)
+        return self.header(spans)
 
 
 class Rich(Words):
@@ -114,7 +121,7 @@ class Rich(Words):
             if self.wanted(span, after):
                 numbers += self.word(span, after), self.companion(span, after)
         numbers += [tokenizers.LENGTH + 256 * (len(spans) ** 2).bit_length()] * 2
-        return numbers[: 2 * tokenizers.OPENING], numbers
+        return numbers
 
     def header(self, spans):
         numbers, line = [], []

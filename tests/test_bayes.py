@@ -101,14 +101,15 @@ def test_more_labels_move_no_spam_score():
     assert taught(lessons).score(mail.text("spam", 99)) == merged.score(mail.text("spam", 99))
 
 
-@pytest.mark.parametrize("padding", [0, 5])
-def test_clues_add_up_to_the_score(padding):
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 5), (5, 0), (2, 2)])
+def test_clues_add_up_to_the_score_and_padding_saves_no_pitch(before, after):
     classifier = taught((mail.text(x, n), x) for n in range(30) for x in ("ham", "spam"))
-    text = " ".join([mail.text("spam", 99), *(mail.text("ham", n) for n in range(padding))])
+    padding, pitch = [mail.text("ham", n) for n in range(5)], mail.text("spam", 99, own=40)
+    text = " ".join(["your request of today", *padding[:before], pitch, *padding[5 - after :]])
     assert sum(clue.weight for clue in classifier.explain(text)) == pytest.approx(
         classifier.score(text), abs=1e-5
     )
-    assert classifier.classify(text) == "spam"  # ham words below the pitch do not save it
+    assert classifier.classify(text) == "spam"
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,9 @@ TOKENIZERS = [
 def test_each_document_of_a_batch_gets_the_reference_tokens(kind, plain, options, documents):
     tokenizer = kind(options)
     tokens = tokenizer.tokenize(documents)
-    sections = [tokens.slots[start:end].tolist() for start, end in pairwise(tokens.bounds)]
+    pairs = list(zip(tokens.slots.tolist(), tokens.stretches.tolist(), strict=True))
+    sections = [pairs[start:end] for start, end in pairwise(tokens.bounds)]
     for at, document in enumerate(documents):
-        opening, text, header = plain(options).tokenize(*document)
-        assert sections[3 * at : 3 * at + 3] == [opening, text, header]
-        assert {*text, *header} <= set(tokenizer.spell(document))
+        text, header = plain(options).tokenize(*document)
+        assert sections[2 * at : 2 * at + 2] == [text, header]
+        assert {slot for slot, _ in text + header} <= set(tokenizer.spell(document))

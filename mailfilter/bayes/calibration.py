@@ -63,7 +63,7 @@ def calibrate(model: Model, weights: Weights, work: Workspace) -> Calibration:
             seen = np.add.reduceat(weights.seen(counts), tokens.bounds[:-1]) / np.diff(
                 tokens.bounds
             )
-            familiarity = sorted(seen[1::3].tolist())[len(lessons) // 4]
+            familiarity = sorted(seen[::2].tolist())[len(lessons) // 4]
     midpoint = sum(side[len(side) // 4] for side in sides) / 2
     ham_median, spam_median = (side[len(side) // 2] for side in sides)
     most = BLIND_SHIFT + 4 * max(0, spam_median - ham_median)

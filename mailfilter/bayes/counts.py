@@ -51,7 +51,7 @@ class Counts:
         present, absent = self.log_terms(tokens.slots, sizes)
         # A zero at the end gives documents without tokens a place to start.
         padded = np.concatenate((present, np.zeros((len(sizes), 1))), axis=1)
-        starts, ends = tokens.bounds[:-1:3], tokens.bounds[3::3]
+        starts, ends = tokens.bounds[:-1:2], tokens.bounds[2::2]
         sums = np.add.reduceat(padded, np.append(starts, ends[-1]), axis=1)[:, :-1]
         joint: Floats = (sums * (ends > starts)).T + absent + np.log(lessons / lessons.sum())
         return joint

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from .characters import GLYPH, LETTER, MARK, fold, values
 from .settings import Settings
 from .spans import END, PAIR, Hashes, Spans, powers
-from .tokens import BITS, HEADER, Document, Mask, Slots, Tokens, TokenSet
+from .tokens import BITS, HEADER, START, STRETCHES, Document, Mask, Slots, Tokens, TokenSet
 
 STEM = 4  # letters; 12% fewer errors than words alone, and better than 5 or 6
-OPENING = 60  # words and marks: about what a reader sees first
 # A batch shares the cost of each numpy call, and at this size still fits the processor's cache.
 BATCH_CHARACTERS = 60_000
 
@@ -27,6 +26,7 @@ LENGTH = 0x27D4EB00
 SPREAD, DIGITS, _LOW_BYTE, _SLOT_SHIFT, _HEADER = (
     np.array(number, np.uint32) for number in (0x85EBCA6B, 0x5BD1E900, 0xFF, 33 - BITS, HEADER)
 )
+_STRETCH_BITS, _IN_HEADER = (np.array(x, np.uint32) for x in (STRETCHES.bit_length(), STRETCHES))
 _END_HASH = values(END)[0]
 
 
@@ -38,8 +38,6 @@ class _Slotted(NamedTuple):
 
 
 class Tokenizer(ABC):
-    _opening = 0  # how many of a text's first slots are also listed by themselves
-
     def __init__(self, settings: Settings) -> None:
         self._bag = settings.count == "bag"
         self._min_length = settings.min_length
@@ -71,24 +69,25 @@ class Tokenizer(ABC):
             texts = texts.compress(kept[: len(texts)], axis=0)
             ends = np.append(0, kept.cumsum()).take(ends).tolist()
         width, first, texts = texts.shape[1], ends[count], texts.reshape(-1)
+        # Each slot carries its stretch in its lowest bits through the sort.
+        texts, headers = texts << _STRETCH_BITS, headers << _STRETCH_BITS | _IN_HEADER
         sections: list[Slots] = []
         for at in range(count):  # many small sorts are quicker than a large one
             text = texts[width * ends[at] : width * ends[at + 1]]
             header = headers[ends[count + at] - first : ends[count + at + 1] - first]
-            opening = text[: self._opening].copy()
-            opening.sort()
+            text[START:] |= _stretches(len(text) - START)
             text.sort()
             header.sort()
-            sections += opening, text, header
-        slots = np.concatenate(sections)
-        bounds = np.fromiter(accumulate(map(len, sections), initial=0), np.intp, 3 * count + 1)
-        if self._bag:
-            return Tokens(slots, bounds)
-        new = np.empty(len(slots) + 1, np.bool_)
-        np.not_equal(slots[1:], slots[:-1], out=new[1:-1])
-        new[bounds] = True
-        places = new.nonzero()[0]
-        return Tokens(slots.take(places[:-1]), places.searchsorted(bounds))
+            sections += text, header
+        keys = np.concatenate(sections)
+        bounds = np.fromiter(accumulate(map(len, sections), initial=0), np.intp, 2 * count + 1)
+        if not self._bag:
+            slots, new = keys >> _STRETCH_BITS, np.empty(len(keys) + 1, np.bool_)
+            np.not_equal(slots[1:], slots[:-1], out=new[1:-1])
+            new[bounds] = True
+            places = new.nonzero()[0]
+            keys, bounds = keys.take(places[:-1]), places.searchsorted(bounds)
+        return Tokens(keys >> _STRETCH_BITS, (keys & _IN_HEADER).astype(np.uint8), bounds)
 
     def spell(self, document: Document) -> dict[int, str]:
         """Name every slot of a document in a way that a reader can follow."""
@@ -153,8 +152,6 @@ class WordTokenizer(Tokenizer):
 class RichTokenizer(Tokenizer):
     """Words, and also marks, stems, the text's length and the shape of each header line."""
 
-    _opening = 2 * OPENING
-
     def _slot(self, batch: Sequence[Document]) -> _Slotted:
         spans = Spans([fold(text) for text, _ in batch], [fold(header) for _, header in batch])
         roles, in_text = spans.roles, spans.in_text
@@ -195,6 +192,11 @@ class RichTokenizer(Tokenizer):
                 shape = re.sub(r"[^\W_]+", "a", value)[:40]
                 names[slot], line = f"shape:{name.lower()}{colon}{shape}", at + 1
         return names
+
+
+def _stretches(size: int) -> Slots:
+    """Of each of so many slots after a text's start."""
+    return (1 + np.arange(size) * (STRETCHES - 1) // max(1, size)).astype(np.uint32)
 
 
 def _slots(hashes: Hashes) -> Slots:

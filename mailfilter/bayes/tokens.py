@@ -1,7 +1,7 @@
 """A document's tokens, as slots in a table of counts."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -11,7 +11,12 @@ BITS = 21  # 16 MB of weights; twice the slots are no more accurate
 SLOTS = 1 << BITS
 HEADER = SLOTS // 2  # the upper half of the slots is for header tokens
 
+# A text is cut into so many stretches: its start, which is about the subject, and equal shares of
+# the rest. A token belongs to the first that holds it. The header's have the next number.
+STRETCHES, START = 15, 12
+
 Slots = NDArray[np.uint32]
+Stretches = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Document = tuple[str, str]  # the text, and header lines that are kept apart from it
 
@@ -27,35 +32,40 @@ class TokenSet(Struct):
     """One document's slots, sorted, which puts the text's before the header's."""
 
     slots: Slots
-    opening: Slots  # those of the first words, again
+    stretches: Stretches
 
 
 class Tokens(Struct):
-    """The slots of some documents, each in three sections: opening, text and header."""
+    """The slots of some documents, each in two sections: text and header."""
 
     slots: Slots
+    stretches: Stretches
     bounds: NDArray[np.intp]  # where each section starts, and the last ends
 
     def __len__(self) -> int:
-        return len(self.bounds) // 3
+        return len(self.bounds) // 2
 
     def text(self, at: int) -> slice:
         """Where the slots of one document's text are."""
-        return slice(*self.bounds[3 * at + 1 : 3 * at + 3].tolist())
+        return slice(*self.bounds[2 * at : 2 * at + 2].tolist())
+
+    def sizes(self) -> NDArray[np.intp]:
+        return self.bounds[2::2] - self.bounds[:-1:2]
 
     def split(self) -> list[TokenSet]:
-        slots, at = self.slots, self.bounds.tolist()
         return [
-            TokenSet(slots[text:end], slots[start:text])
-            for start, text, end in zip(at[::3], at[1::3], at[3::3], strict=False)
+            TokenSet(self.slots[start:end], self.stretches[start:end])
+            for start, end in pairwise(self.bounds[::2].tolist())
         ]
 
     @classmethod
     def join(cls, documents: Sequence[TokenSet]) -> "Tokens":
-        pieces: list[Slots] = []
         sizes = [0]
         for document in documents:
             text = text_size(document.slots)
-            pieces += document.opening, document.slots
-            sizes += len(document.opening), text, len(document.slots) - text
-        return cls(np.concatenate(pieces), np.array(list(accumulate(sizes))))
+            sizes += text, len(document.slots) - text
+        return cls(
+            np.concatenate([document.slots for document in documents]),
+            np.concatenate([document.stretches for document in documents]),
+            np.array(list(accumulate(sizes))),
+        )

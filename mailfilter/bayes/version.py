@@ -2,13 +2,13 @@
 
 from zlib import crc32
 
-from . import calibration, self_taught, spans, tokenizers, tokens, weighing, weights
+from . import calibration, padding, self_taught, spans, tokenizers, tokens, weighing, weights
 
 # Raise this with any change to the reader, the tokenizers or the learner that gives lessons other
 # counts. A changed constant is noticed by itself.
 NUMBER = 4
 
-_MODULES = calibration, self_taught, spans, tokenizers, tokens, weighing, weights
+_MODULES = calibration, padding, self_taught, spans, tokenizers, tokens, weighing, weights
 
 
 def current() -> int:

@@ -22,7 +22,7 @@ from .settings import Settings
 from .tokenizers import RichTokenizer
 from .tokens import Tokens
 from .weighing import Weighing
-from .weights import OPENING_HANDICAP, Weights, evidence, pulls, raw_scores
+from .weights import Weights, deciding_shares, evidence, passages
 
 ODDS_PER_POINT = log(10) / 0.25  # at a score of 0.25, about ten messages in eleven are spam
 LABEL_ALPHA = 0.1  # for choosing among one side's labels; 1 makes a third more errors
@@ -48,7 +48,9 @@ class WeightedModel(Model):
 
     def _scores(self, tokens: Tokens, counts: NDArray[np.float32]) -> list[float]:
         calibration, scores = Calibration.of(self.notes), []
-        for at, (text, header) in enumerate(raw_scores(tokens, counts, self.known(tokens.slots))):
+        texts, headers = passages(tokens, counts, self.known(tokens.slots))
+        raw = zip(texts.max(axis=1).tolist(), headers.tolist(), strict=True)
+        for at, (text, header) in enumerate(raw):
             text -= calibration.shift
             if text > UNSURE and calibration.familiarity:
                 seen = self.weights.seen(counts[tokens.text(at)])
@@ -87,9 +89,10 @@ class WeightedModel(Model):
         if len(self.sizes) > 1 and not all(self._sides):
             return super()._pulls(tokens)
         counts = self.weights.counts(tokens.slots)
-        own, by_opening = pulls(tokens, counts, self.known(tokens.slots))
+        shares, for_passage = deciding_shares(tokens, counts, self.known(tokens.slots))
+        own = evidence(counts) * shares
         others = {
-            "<only the opening counts>": -OPENING_HANDICAP * by_opening,
+            "<only a passage counts>": for_passage,
             "<calibration>": -Calibration.of(self.notes).shift,
         }
         rest = self._scores(tokens, counts)[0] - float(own.sum()) - sum(others.values())

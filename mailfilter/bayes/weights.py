@@ -6,11 +6,13 @@ Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .tokens import SLOTS, Mask, Slots, Tokens, text_size
+from .padding import PASSAGES, SHORTEST, Table, passage_scores
+from .tokens import SLOTS, STRETCHES, Mask, Slots, Tokens, text_size
 
 UNIT = 1024
 Shares = NDArray[np.float32]
@@ -22,13 +24,9 @@ POWER = 0.7
 # padded text from drowning its header. This term stops a header of one line from shouting.
 HEADER_DAMPING = 100
 
-# Spam needs its pitch on top, whatever ham words it is padded with below. So a text counts as
-# at least as spammy as its opening, less this. At 0.3 ham begins to suffer.
-OPENING_HANDICAP = 0.4
 
-
-def _scales(text: int, header: int) -> list[float]:
-    return [text**-POWER, (header + HEADER_DAMPING) ** -POWER]
+def _header_scale(tokens: Any) -> Any:
+    return (tokens + HEADER_DAMPING) ** -POWER
 
 
 def evidence(counts: Counts) -> Shares:
@@ -37,39 +35,40 @@ def evidence(counts: Counts) -> Shares:
 
 
 def raw_scores(tokens: Tokens, counts: Counts, known: Mask | None) -> list[tuple[float, float]]:
-    """Of each document's text and of its header."""
-    pulls = evidence(counts)
-    if known is not None:
-        pulls *= known
-    bounds = tokens.bounds.tolist()
-    sums = np.add.reduceat(pulls, tokens.bounds[:-1]).tolist()
-    scores = []
-    for at in range(0, len(sums), 3):
-        start, text, header, end = bounds[at : at + 4]
-        of_text, of_header = _scales(header - text, end - header)
-        opening = sums[at] * (text - start) ** -POWER - OPENING_HANDICAP
-        scores.append((max(sums[at + 1] * of_text, opening), sums[at + 2] * of_header))
-    return scores
+    """Of each document's whole text, and of its header."""
+    pulls = evidence(counts) if known is None else evidence(counts) * known
+    sums, sizes = np.add.reduceat(pulls, tokens.bounds[:-1]), np.diff(tokens.bounds)
+    texts, headers = sums[::2] * sizes[::2] ** -POWER, sums[1::2] * _header_scale(sizes[1::2])
+    return list(zip(texts.tolist(), headers.tolist(), strict=True))
 
 
-def pulls(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Shares, bool]:
-    """What each token of one document adds to its raw score, and whether the opening decides."""
-    _, text, header, end = tokens.bounds.tolist()
-    result = evidence(counts) * (1 if known is None else known)
-    result[:text] *= text**-POWER
-    of_text, of_header = _scales(header - text, end - header)
-    result[text:header] *= of_text
-    result[header:] *= of_header
-    by_opening = bool(result[:text].sum() - OPENING_HANDICAP > result[text:header].sum())
-    result[slice(text, header) if by_opening else slice(text)] = 0
-    return result, by_opening
+def passages(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Table, Table]:
+    """The raw scores of each document's passages, and of its header."""
+    pulls = evidence(counts) if known is None else evidence(counts) * known
+    width = STRETCHES + 1
+    cells = np.arange(0, len(tokens) * width, width).repeat(tokens.sizes())
+    cells += tokens.stretches
+    sums, sizes = (np.bincount(cells, x).reshape(-1, width).astype(float) for x in (pulls, None))
+    headers = sums[:, -1:] * _header_scale(sizes[:, -1:])
+    return passage_scores(sums, sizes, headers, POWER), headers[:, 0]
+
+
+def deciding_shares(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Shares, float]:
+    """Of one document: the shares under the passage that decides, and what else is in its score."""
+    (scores,), _ = passages(tokens, counts, known)
+    result, text = shares(tokens.slots, known), tokens.text(0)
+    if not (worst := scores.argmax()):
+        return result, 0.0
+    inside = PASSAGES[:, worst].take(tokens.stretches[text])
+    result[text] = (result[text] > 0) * inside * max(inside.sum(), SHORTEST) ** -POWER
+    return result, float(scores[worst] - evidence(counts)[text].dot(result[text]))
 
 
 def shares(slots: Slots, known: Mask | None) -> Shares:
-    """What each token's evidence is multiplied by."""
+    """What each token's evidence is multiplied by, when the whole text counts."""
     split = text_size(slots)
     result = np.empty(len(slots), np.float32)
-    result[:split], result[split:] = _scales(split, len(slots) - split)
+    result[:split], result[split:] = split**-POWER, _header_scale(len(slots) - split)
     return result if known is None else result * known
 
 
@@ -108,7 +107,7 @@ class Weights:
     def counts_without(self, tokens: Tokens, spam: bool, own: Sequence[int]) -> Counts:
         """For lessons of one side: each one's counts without its own weight."""
         counts = self.counts(tokens.slots)
-        counts[:, int(spam)] -= np.repeat(np.array(own, np.float32), np.diff(tokens.bounds[::3]))
+        counts[:, int(spam)] -= np.repeat(np.array(own, np.float32), tokens.sizes())
         return counts
 
     def seen(self, counts: Counts) -> Shares:
