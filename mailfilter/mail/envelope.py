@@ -6,6 +6,7 @@ from msgspec import Struct
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"(?!@)|\([^()]*\)')
 _ADDRESS = re.compile(r"[^\s<>,;:]*@[^\s<>,;]+")
+_DOMAIN = re.compile(r"\w@([\w-]+(?:\.[\w-]+)+)")
 
 
 class Client(Struct, frozen=True):
@@ -32,3 +33,15 @@ def address_in(field: str) -> str:
         field = _QUOTED.sub("", field)
     match = _ADDRESS.search(field, field.rfind("<") + 1)
     return match[0] if match else ""
+
+
+def addresses_in(field: str) -> list[str]:
+    return [x for mailbox in _QUOTED.sub("", field).split(",") if (x := address_in(mailbox))]
+
+
+def names_another(field: str) -> bool:
+    """Whether a From field's display name holds an address in another domain than its own."""
+    if field.count("@") < 2:
+        return False
+    own = address_in(field).rpartition("@")[2].lower()
+    return any(domain.lower() != own for domain in _DOMAIN.findall(field))
