@@ -1,0 +1,1 @@
+"""What a browser would show of a message's HTML."""

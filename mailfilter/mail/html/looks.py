@@ -1,0 +1,152 @@
+"""How an element's text looks, as far as that decides whether it can be seen."""
+
+import re
+from typing import NamedTuple
+
+from .values import FONT, Colour, Declared, colour, length
+
+SMALLEST_FONT, SMALLEST_BOX = 3, 3  # pixels
+LEAST_CONTRAST = 0.08  # in any of red, green and blue: #eee on white has 0.067
+# Pixels to the left or top, and to the right or bottom, where nobody scrolls. An indent moves
+# only the first line, so it must go further.
+OFF_SCREEN, FAR_INDENT = (-900, 5000), -4000
+
+_NO_BOX = ("inline", "contents", "table")  # these grow with their content
+_CLIPPING = ("hidden", "clip", "auto", "scroll")
+_OUTLINES = ("text-shadow", "-webkit-text-stroke", "-webkit-text-fill-color")
+_RARE = {
+    *_OUTLINES,
+    *"""all animation animation-name clip clip-path content-visibility filter opacity overflow-x
+    overflow-y position text-indent transform visibility""".split(),
+}
+_SHRUNK = re.compile(r"(?:scale[xy]?|opacity)\(\s*0*\.?0[\d%]?\s*[,)]")
+_MOVED = re.compile(r"translate[xy]?\(([^(),]*),?([^(),]*)\)")
+_ROUND_CLIP = re.compile(r"inset\(\s*(?:[5-9]\d|100)%\s*\)|circle\(\s*0[a-z%]*[\s)]")
+
+
+class Look(NamedTuple):
+    gone: bool = False  # for good: nothing inside can show itself again
+    invisible: bool = False
+    clipped: bool = False
+    font: float = FONT
+    opacity: float = 1
+    ink: Colour | None = (0, 0, 0, 1)  # None if unknown
+    paper: Colour | None = (1, 1, 1, 1)
+    outlined: bool = False
+    x: float = 0
+    y: float = 0
+    indent: float = 0
+    shown: bool = True  # what follows from all that
+
+
+def inherit(parent: Look, own: Declared) -> Look:
+    """`own` always has a `display`."""
+    get = own.get
+    gone, invisible, clipped, font, opacity, ink, paper, outlined, x, y, indent, _ = parent
+    if gone:
+        return parent
+    gone = own["display"] == "none"
+    if get("font-size", "inherit") not in ("inherit", "unset", "smaller", "larger"):
+        font = _or(length(own["font-size"], font), FONT)
+        if font and parent.font == FONT and own["font-size"].endswith(("%", "em")):
+            font = max(font, 6)  # browsers keep a share of the reader's own size legible
+    if get("color"):
+        ink = colour(own["color"])
+    loose = get("position") in ("absolute", "fixed")
+    boxed = loose or get("float", "none") != "none" or not _grows(own["display"])
+    right, down = _offset(own, font, boxed)
+    x, y = x + right, y + down
+    # What lies behind an element that has left its place, we cannot tell.
+    paper = _paper(None if loose or min(right, down) < -font else paper, own)
+    if not _RARE.isdisjoint(own):
+        if not gone and ("all" in own or get("animation", get("animation-name", "none")) != "none"):
+            return Look(ink=None, paper=None)
+        gone = gone or _vanishes(own, loose, boxed)
+        opacity *= min(1, _or(length(get("opacity", "1"), whole=1), 1))
+        if get("visibility", "inherit") not in ("inherit", "unset"):
+            invisible = own["visibility"] in ("hidden", "collapse")
+        clipped = (clipped and not loose) or (boxed and _too_small(own, font))
+        outlined = outlined or any(get(name, "none") != "none" for name in _OUTLINES)
+        indent = _or(length(get("text-indent", ""), font), indent) if boxed else indent
+    shown = (
+        not (gone or invisible or clipped)
+        and font >= SMALLEST_FONT
+        and OFF_SCREEN[0] < min(x, y) <= max(x, y) < OFF_SCREEN[1]
+        and indent > FAR_INDENT
+        and opacity * (1 if outlined else _contrast(ink, paper)) >= LEAST_CONTRAST
+    )
+    return Look(gone, invisible, clipped, font, opacity, ink, paper, outlined, x, y, indent, shown)
+
+
+def _vanishes(own: Declared, loose: bool, boxed: bool) -> bool:
+    effects = own.get("filter", "") + own.get("transform", "") * boxed
+    return (
+        own.get("content-visibility") == "hidden"
+        or bool(_SHRUNK.search(effects) or _ROUND_CLIP.match(own.get("clip-path", "")))
+        or (loose and _clipped_away(own.get("clip", "")))
+    )
+
+
+def _or(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+def _grows(display: str) -> bool:
+    return display in _NO_BOX or display.startswith("table-")
+
+
+def _too_small(own: Declared, font: float) -> bool:
+    def pixels(name: str, default: float) -> float:
+        return _or(length(own.get(name, ""), font, whole=1000), default)
+
+    if own.get("overflow-x") not in _CLIPPING and own.get("overflow-y") not in _CLIPPING:
+        return False
+    for size, sides in (("height", ("top", "bottom")), ("width", ("left", "right"))):
+        room = max(min(pixels(size, 1000), pixels(f"max-{size}", 1000)), pixels(f"min-{size}", 0))
+        if size == "height" and size not in own and pixels("line-height", 1) == 0:
+            room = pixels("min-height", 0)
+        if room + sum(pixels(f"padding-{side}", 0) for side in sides) < SMALLEST_BOX:
+            return True
+    return False
+
+
+def _clipped_away(clip: str) -> bool:
+    edges = [length(word) for word in re.findall(r"[^\s,()]+", clip)[1:]]
+    known = [edge for edge in edges if edge is not None]
+    return len(known) == 4 and min(known[2] - known[0], known[1] - known[3]) < SMALLEST_BOX
+
+
+def _offset(own: Declared, font: float, boxed: bool) -> tuple[float, float]:
+    def pixels(value: str) -> float:
+        return (length(value.strip(), font, whole=1000) or 0) if value else 0
+
+    x, y = pixels(own.get("margin-left", "")), pixels(own.get("margin-top", "")) * boxed
+    if own.get("position") in ("absolute", "fixed", "relative"):
+        x += pixels(own.get("left", "")) or -pixels(own.get("right", ""))
+        y += pixels(own.get("top", "")) or -pixels(own.get("bottom", ""))
+    moved = boxed and "transform" in own and _MOVED.search(own["transform"])
+    if moved and "%" not in moved[0]:
+        x, y = x + pixels(moved[1]), y + pixels(moved[2])
+    return x, y
+
+
+def _paper(behind: Colour | None, own: Declared) -> Colour | None:
+    if own.get("background-image", "none") != "none":
+        return None
+    if "background-color" not in own:
+        return behind
+    paint = colour(own["background-color"])
+    if not paint or paint[3] == 1:
+        return paint
+    if not behind:
+        return None
+    red, green, blue = (
+        old + (new - old) * paint[3] for old, new in zip(behind[:3], paint, strict=False)
+    )
+    return red, green, blue, 1
+
+
+def _contrast(ink: Colour | None, paper: Colour | None) -> float:
+    if not (ink and paper):
+        return ink[3] if ink else 1
+    return ink[3] * max(abs(ink[0] - paper[0]), abs(ink[1] - paper[1]), abs(ink[2] - paper[2]))
