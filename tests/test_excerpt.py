@@ -7,42 +7,20 @@ import tracemalloc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packing import PADDING, TOKENIZER, UTF8, WORDS, evidence, html, multipart, names, part, text_of
 
-from mailfilter.bayes.settings import Settings
-from mailfilter.bayes.tokenizers import RichTokenizer
-from mailfilter.bayes.tokens import HEADER
 from mailfilter.mail.excerpt import GTUBE, Excerpt, take_excerpt
 
-TOKENIZER = RichTokenizer(Settings())
-WORDS = "Cheap pills for Zoë, shipped free today!"
-UTF8 = WORDS.encode()
 
-
-def part(body, kind=b"text/plain", encoding=b"8bit"):
-    return b"Content-Type: %b\nContent-Transfer-Encoding: %b\n\n%b" % (kind, encoding, body)
-
-
-def html(text):
-    return part(text.encode(), b"text/html; charset=utf-8")
-
-
-def multipart(*parts, kind=b"mixed", name=b"b"):
-    body = b"".join(b"--%b\n%b\n" % (name, own) for own in parts)
-    return b'Content-Type: multipart/%b; boundary="%b"\n\n%b--%b--\n' % (kind, name, body, name)
-
-
-def evidence(raw):
-    (tokens,) = TOKENIZER.each([take_excerpt(raw).document])
-    return tokens.slots[tokens.slots < HEADER].tolist()
-
-
-def names(raw):
-    return set(TOKENIZER.spell(take_excerpt(raw).document).values())
+def bounded_by(parameters):
+    return b"Content-Type: multipart/mixed; %b\n\n--ab\n%b\n--ab--\n" % (
+        parameters,
+        part(B64, encoding=b"base64"),
+    )
 
 
 B64 = base64.encodebytes(UTF8)
 PICTURE = part(b"QUJD\n" * 500_000, b"image/png", b"base64")
-PADDING = "meeting agenda minutes"
 PACKINGS = {
     "no header": UTF8,
     "crlf": part(UTF8.replace(b" ", b"\n")).replace(b"\n", b"\r\n"),
@@ -64,6 +42,30 @@ PACKINGS = {
     "base64 padded line by line": part(
         base64.encodebytes(UTF8[:4]) + base64.encodebytes(UTF8[4:]), encoding=b"base64"
     ),
+    "base64 with strays": part(b"!" + B64.replace(b"cG", b"c.*G"), encoding=b"base64"),
+    "base64 with a stray after its padding": part(
+        base64.encodebytes(UTF8[:4]) + b"\n." + base64.encodebytes(UTF8[4:]), encoding=b"base64"
+    ),
+    "a comment before base64": part(B64, encoding=b"(a (b) c) BASE64"),
+    "a padded soft break": part(UTF8.replace(b"pi", b"p= \t\r\ni"), encoding=b"quoted-printable"),
+    "flowed": part(UTF8.replace(b"pi", b"p \r\ni"), b"text/plain; format=flowed; DelSp=Yes"),
+    "an encoded boundary": bounded_by(b"boundary*=us-ascii'en'%61b"),
+    "a boundary in pieces": bounded_by(b'boundary*1="b"; x=y;\n boundary*0=a'),
+    "a repeated boundary": bounded_by(b"boundary=x; boundary=ab; boundary=y"),
+    "a boundary with comments": bounded_by(b"(boundary=x) boundary = (a) ab (b)"),
+    "a boundary in another value": bounded_by(b'x="; boundary=y" Boundary=ab'),
+    "a charset in meta": part(b"<meta charset='latin1'>" + WORDS.encode("latin-1"), b"text/html"),
+    "a charset in http-equiv": part(
+        b'<META HTTP-EQUIV=Content-Type CONTENT="text/html; charset=cp850">'
+        + WORDS.encode("cp850"),
+        b"text/html; charset=us-ascii",
+    ),
+    "a header that overrules meta": html(f"<meta charset=koi8-r>{WORDS}"),
+    "behind an inline image": html(f"<img src='data:image/png;base64,{'QUJD' * 200_000}'>{WORDS}"),
+    "Cyrillic letters": part(WORDS.translate(str.maketrans("Ceap", "Сеар")).encode()),
+    "Greek letters": part(WORDS.replace("today", "tοdαy").replace("for", "fοr").encode()),
+    "small capitals": part(WORDS.replace("Cheap", "ᴄʜᴇᴀᴘ").replace("free", "🅵🆁🅴🅴").encode()),
+    "combining marks": part(WORDS.replace("p", "p\u0650").replace("f", "f\u0332").encode()),
     "a boundary that never appears": part(UTF8, b"multipart/mixed; boundary=x"),
     "an unclosed multipart": multipart(part(UTF8)).removesuffix(b"--b--\n"),
     "boundaries alike": multipart(multipart(part(UTF8), name=b"b1")),
@@ -78,7 +80,7 @@ PACKINGS = {
     "an unshown alternative": multipart(part(PADDING.encode()), html(WORDS), kind=b"alternative"),
     "entities": html("Che&#97;p&nbsp;pi&#x6c;ls for Zo&euml;, shipped free today&excl;"),
     "comments and tags in words": html(
-        "Ch<!-- a > b -->eap<br>p<B>i</b><x>lls for<td>" + WORDS[16:]
+        "Ch<!-- a > b -->eap<br>p<B>i</b><x>lls for<p>" + WORDS[16:]
     ),
     "a > in an attribute": html(f'<img alt="a > {PADDING}">{WORDS}'),
     "zero-width marks": part(WORDS.replace("i", "\u200bi\xad").encode()),
@@ -115,6 +117,18 @@ def test_a_long_text_is_read_at_both_ends_however_it_is_wrapped():
         (b"gb2312", bytes.fromhex("d6ece946bbf9"), "朱镕基"),
         (b"windows-874", "สวัสดี".encode("cp874"), "สวัสดี"),
         (b"iso-2022-jp", "無料です".encode("iso-2022-jp"), "無料です"),
+        (b"iso-2022-jp", b"\x1b(I\x36\x45\x1b(B", "カナ"),
+        (b"cp932", "髙橋".encode("cp932"), "髙橋"),
+        (b"Shift_JIS", "髙橋".encode("cp932"), "髙橋"),
+        (b"cp949", "똠방".encode("cp949"), "똠방"),
+        (b"ks_c_5601-1987", "똠방".encode("cp949"), "똠방"),
+        (b"iso-2022-kr", "한국".encode("iso2022_kr"), "한국"),
+        (b"iso-2022-cn", b"\x1b$)A\x0e=;;;\x0fa", "交换a"),
+        (b"hz-gb-2312", "中文".encode("hz"), "中文"),
+        (b"cp936", "中文".encode("gbk"), "中文"),
+        (b"cp950", "中文".encode("big5"), "中文"),
+        (b"latin_1", b"c\x9cur", "cœur"),
+        (b"ISO8859_2", "żółć".encode("iso8859_2"), "żółć"),
         (b"koi8-r", "Привет".encode("koi8-r"), "Привет"),
     ],
 )
@@ -130,6 +144,38 @@ def test_encoded_words_join_across_a_fold():
     )
 
 
+def test_a_character_may_be_split_between_encoded_words():
+    raw = b"Subject: =?utf-8?B?0KHRh9E=?=\n =?UTF-8?q?=91=D1=82?= a =?koi8-r?q?=C4?=\n\n"
+    assert take_excerpt(raw).subject == "Счёт a д"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Сор и роса, а у нас сахар: купите iPhone и Wi-Fi роутер",
+        "Το νέο iPhone και ο ΟΤΕ",
+        "Tôi đã gửi cho bạn những tài liệu về dự án mới của chúng ta",
+        "Ça a été créé à l'été, déjà près de chez nous et très vite",
+        "Příští týden přijedu do Brna a zůstanu tam až do pátečního večera",
+        "مَرْحَبًا नमस्ते สวัสดี 10 μm",
+    ],
+)
+def test_real_languages_are_left_as_they_are(text):
+    assert text_of(part(text.encode())) == text
+
+
+@pytest.mark.parametrize(
+    ("disguised", "text"),
+    [
+        ("Бoльшиe cкидки нa всё для дома", "Большие скидки на всё для дома"),
+        ("Gеt yоur frее саѕһ nоw", "Get your free cash now"),
+        ("Ĝéť ÿöúŕ fŕéé çåšĥ ñôŵ", "Get your free cash now"),
+    ],
+)
+def test_disguises_come_off(disguised, text):
+    assert text_of(part(disguised.encode())) == text
+
+
 def test_scripts_without_spaces_are_read_in_pairs():
     assert {"免费", "费发", "发票", "無料", "料で"} < names("免费发\n票，無料です".encode())
 
@@ -137,7 +183,7 @@ def test_scripts_without_spaces_are_read_in_pairs():
 def test_links_and_attachments_are_evidence():
     link = html('<a href="https://Pills.example/order-now">here</a>')
     named = part(b"", b"application/zip; name*=utf-8''re%C3%A7u.exe")
-    assert {"pills", "order", "header:zip", "header:reçu", "header:exe"} < names(
+    assert {"pills", "header:linkpillsexample", "header:zip", "header:reçu", "header:exe"} < names(
         multipart(link, named)
     )
 

@@ -104,10 +104,8 @@ def test_all_that_format_1_knew_still_works(any_site, upstream):
     expected = old_store(any_site)
     files = {name: any_site.file(text) for name, text in expected["files"].items()}
     assert any_site.json("learn", "newsletter", *files.values())[0]["known"] == 4
-    assert [row["signals"][0]["name"] for row in any_site.json("classify", *files.values())] == [
-        *["taught"] * 3,
-        "gtube",
-    ]
+    rows = any_site.json("classify", *files.values())[1:]  # the first has its links read otherwise
+    assert [row["signals"][0]["name"] for row in rows] == ["taught", "taught", "gtube"]
     any_site.configure(recipients={"a.example": {"subject_tag": mail.text("spam", 0).split()[0]}})
     assert any_site.learn("spam", mail.messages("spam", 1))["known"] == 1
     assert any_site.json("forget", *files.values())[0]["forgotten"] == {"newsletter": 4}
@@ -209,3 +207,17 @@ def test_a_backup_carries_every_table(any_site, new_site):
     other.run("restore", earlier)
     db = connect(configuration.load(other.config), "people")
     assert {table: next(db.pages(table, 10)) for table in rows} == rows
+
+
+def test_a_message_that_format_1_read_otherwise_is_still_its_lesson(any_site):
+    pitch, padding = mail.text("spam", 1), mail.text("ham", 1)
+    page = f"<style>.k{{display:none}}</style><p class=k>{padding}</p>{pitch.upper()}"
+    raw = "From: a@b\nMessage-ID: <1@b>\nSubject: Hi\nContent-Type: text/html\n\n{}"
+    old_store(any_site)
+    with raw_connection(any_site, "ledger") as db:
+        text = f"Hi\n{padding} {pitch}\0\nfrom:a@b\nmessage-id:<1@b>\ncontent-type:text/html"
+        place = "%s" if "store" in any_site.settings else "?"
+        db.execute(f"UPDATE excerpts SET data = {place} WHERE id = 5", [text.encode()])
+    other = any_site.file(raw.format(mail.text("spam", 2)))
+    assert any_site.json("forget", other)[0]["unknown"] == 1
+    assert any_site.json("forget", any_site.file(raw.format(page)))[0]["unknown"] == 0

@@ -13,6 +13,7 @@ from mail import HAM, mixed
 
 from mailfilter import config as configuration
 from mailfilter.counters import Counters
+from mailfilter.judging.judge import Facts
 from mailfilter.mail import envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
@@ -131,16 +132,12 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
     follower = Follower(config, True, Counters().rows[0])
     scorer = Scorer(follower)
     excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
-    alone = [(excerpt, follower.judge.judge_files([excerpt])) for excerpt in excerpts]
-    for extra in ([], [explode]):
-        reads = [*(lambda excerpt=excerpt: excerpt for excerpt in excerpts), *extra]
-        asked = (
-            scorer.judge(read, envelope.Envelope(envelope.Client(), "", b"", ["b@c"]))
-            for read in reads
-        )
+    alone = [follower.judge.judge_files([excerpt]) for excerpt in excerpts]
+    for extra in ([], ["no excerpt"]):
+        asked = (scorer.judge(Facts(x), envelope.Client()) for x in [*excerpts, *extra])
         answers = await asyncio.gather(*asked, return_exceptions=True)
         assert answers[:6] == alone
-        assert [type(answer) for answer in answers[6:]] == [RuntimeError] * len(extra)
+        assert [type(answer) for answer in answers[6:]] == [AttributeError] * len(extra)
 
 
 @pytest.mark.parametrize(

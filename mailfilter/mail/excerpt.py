@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from msgspec import Struct, msgpack
 
 from ..bayes.characters import fold
-from .html import read_html
+from .body import Body
+from .charsets import decode_words
 from .identity import content_digest, excerpt_digest
-from .mime import Part, Raw, Walk, decode_words, find, read_part
+from .lookalikes import unmask
+from .mime import Part, Raw, Walk, find, plain, read_part
+from .remarks import remarks
+from .sandbox import Sandbox
 
 # In characters. The end of a long text is read too: that is where footers and links are, and
 # where spam ends up when it is padded in front.
 FRONT, BACK, LINKS = 2000, 600, 300
 HEADER, FIELD = 1000, 200
-MAX_SOURCE = 400_000  # bytes of HTML or text that are decoded to find those characters
 MAX_ATTACHMENTS = 12  # that are named
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
@@ -39,11 +42,6 @@ _OTHERS = re.compile(
 _OURS = re.compile(rb"\nx-mailfilter-id:.*(?:\nreceived:.*)?")
 _MAIL_FIELD = re.compile(rb"\n(?:received|date|mime-version|return-path):")
 _SPAM_TAGS = re.compile(rb"^(?:\s*+(?:\[spam\]|\*++ ?spam ?\*++|\{spam\??\}))*\s*", re.I)
-_ARMOUR = re.compile(
-    rb"-----BEGIN PGP [A-Z ,/0-9]{1,30}-----[ \t]*\n(?:[A-Za-z]{4,9}: [^\n]{0,80}\n){0,4}"
-    rb"(?:\s*+(?:[A-Za-z0-9+/=]++[ \t]*\n)+\s*+-----END PGP [A-Z ,/0-9]{1,30}-----"
-    rb"|\s*+(?:[A-Za-z0-9+/=]{40,}+\n?)+)?"
-)
 
 
 class Excerpt(Struct, frozen=True, omit_defaults=True):
@@ -82,82 +80,70 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of_text(cls, text: str) -> "Excerpt":
-        digest = content_digest([b""] * 4, [_plain(text.encode())])
-        return cls("\n" + _shorten(text.replace("\r", "")), "", digest)
+        digest = content_digest([b""] * 4, [plain(text.encode())])
+        return cls("\n" + unmask(_shorten(text.replace("\r", ""))), "", digest)
 
 
 _unpack = msgpack.Decoder(Excerpt).decode
 
 
-def take_excerpt(raw: Raw, subject_tags: Sequence[str] = (), delivered: bool = True) -> Excerpt:
+def take_excerpt(
+    raw: Raw,
+    subject_tags: Sequence[str] = (),
+    delivered: bool = True,
+    sandbox: Sandbox | None = None,
+) -> Excerpt:
     """Read a message, or plain text. On the wire, `delivered` is False: no field is ours yet."""
     top = read_part(raw, 0, len(raw))
     fields, lower = top.fields, top.header.lower()
     if not fields and not _MAIL_FIELD.search(lower):
-        top, lower = _plain(raw), b""
-    ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
-    ours = match.end() if ours >= 0 and (match := _OURS.match(lower, ours)) else 0
-    others = b"\n".join(_OTHERS.findall(lower, ours))
-
+        top, lower = plain(raw), b""
     subject = decode_words(fields.get(b"subject", b"")).strip()
     for tag in subject_tags:
         subject = subject.removeprefix(tag.encode())
     subject = _SPAM_TAGS.sub(b"", subject, 1)
-    title = fold(subject.decode(errors="replace"))[:FIELD].rstrip()
     parts = [top] if top.type.startswith(b"text/") else list(Walk().leaves(top))
-    text, links, attachments = _read_body(top, parts)
-    body = _shorten(text.decode(errors="replace"))
-    if links:
-        body += "\n" + links[:LINKS].decode(errors="replace")
+    attachments, body = _attachments(top, parts), Body(parts, sandbox or Sandbox())
 
+    title = fold(subject.decode(errors="replace"))[:FIELD].rstrip()
+    written = f"{title}\n{_shorten(body.text)}"
+    text = unmask(written)
+    header = _header(fields, lower, attachments, delivered)
+    header += remarks(body, text, text is not written, fields.get(b"from", b""))
+    if title:
+        header += "\nsubject:" + text.partition("\n")[0]
+    # In the raw bytes wherever the budgets fall, and in the text however it was encoded.
+    gtube = find(raw, _GTUBE, 0, len(raw)) >= 0 or ("*2" in text and GTUBE in text.upper())
+    if body.hosts:
+        text += "\n" + " ".join(body.hosts)[:LINKS]
+    names = fields.get(b"from", b""), fields.get(b"message-id", b""), subject, attachments
+    return Excerpt(text, header.replace("\0", " "), content_digest(names, parts), gtube)
+
+
+def _header(fields: dict[bytes, bytes], lower: bytes, attachments: bytes, delivered: bool) -> str:
+    ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
+    ours = match.end() if ours >= 0 and (match := _OURS.match(lower, ours)) else 0
+    others = b"\n".join(_OTHERS.findall(lower, ours))
     lines = [b"\n%b:%b" % (name, fields[name][:FIELD]) for name in _FIRST if name in fields]
     block = b"%b%b\n%b" % (decode_words(b"".join(lines)), attachments, others[:HEADER])
-    header = block.decode(errors="replace").rstrip()
-    if title:
-        header += f"\nsubject:{title}"
-    # In the raw bytes wherever the budgets fall, and in the text however it was encoded.
-    gtube = find(raw, _GTUBE, 0, len(raw)) >= 0 or ("*2" in body and GTUBE in body.upper())
-    names = fields.get(b"from", b""), fields.get(b"message-id", b""), subject, attachments
-    return Excerpt(
-        f"{title}\n{body}", header.replace("\0", " "), content_digest(names, parts), gtube
-    )
+    return block.decode(errors="replace").rstrip()
 
 
-def _plain(raw: Raw) -> Part:
-    return Part(b"", {}, raw, 0, len(raw), b"text/plain")
-
-
-def _read_body(top: Part, parts: Sequence[Part]) -> tuple[bytes, bytes, bytes]:
-    """The visible text, the link targets, and a line for each attachment."""
-    texts, links, attachments = [], [], []
-    budget = MAX_SOURCE
+def _attachments(top: Part, parts: Sequence[Part]) -> bytes:
+    lines = []
     for part in parts:
         textual = part.type.startswith(b"text/")
-        if part.type.startswith(b"message/") and b"subject" in part.fields:
-            texts.append(decode_words(part.fields[b"subject"]))
         if part is not top or not textual:
             name = part.filename()[:80].replace(b"\n", b" ")
             if name or not textual:
-                attachments.append(b"\nattachment:%b %b" % (part.type[:80], name))
-        if textual and budget > 0:
-            text = part.text(budget)
-            budget -= len(text)
-            if part.type == b"text/html":
-                text, targets = read_html(text, LINKS)
-                links.append(targets)
-            texts.append(text)
-    text = b"\n".join(texts)
-    if text.find(b"\r") >= 0:
-        text = b"\n".join(text.splitlines())
-    if text.find(b"-----BEGIN PGP") >= 0:
-        text = _ARMOUR.sub(b"", text)
-    return text, b" ".join(links).strip(), b"".join(attachments[:MAX_ATTACHMENTS])
+                lines.append(b"\nattachment:%b %b" % (part.type[:80], name))
+    return b"".join(lines[:MAX_ATTACHMENTS])
 
 
 def _shorten(text: str) -> str:
     """The front and the back. Spaces and invisible marks take nothing from the budget."""
-    if len(text) <= FRONT + BACK:
-        return text.strip()
+    if len(text) <= FRONT + BACK and len(folded := fold(text)) <= FRONT + BACK:
+        return folded.strip()
     ahead, behind = FRONT * 9 // 8, BACK * 5 // 4
     while ahead + behind < len(text):
         front, back = _squeeze(text[:ahead]), _squeeze(text[-behind:])

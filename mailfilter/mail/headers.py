@@ -6,7 +6,8 @@ Messages here have CRLF line ends throughout.
 import re
 from collections.abc import Iterator
 
-from .mime import Raw, decode_words, find, read_part, unload
+from .charsets import decode_words
+from .mime import Raw, find, read_part, unload
 
 MAX_HEADER = 2 * 2**20
 CHUNK = 64 * 1024

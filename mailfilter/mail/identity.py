@@ -11,10 +11,16 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 from .mime import WINDOW, Part
+from .transfer import from_quoted_printable
 
 _WRAPPING = b" \t\r\n>"
 _NOT_BASE64 = bytes(x for x in range(256) if not (bytes([x]).isalnum() or x in b"+/"))
 _NAMES = re.compile(r"\n(?:from|message-id|attachment):.*")
+_ID, _KIND = re.compile(r"\nmessage-id:.+"), re.compile(r"\n(?:from|content-type):.*")
+_WORD = re.compile(r"\b[a-z]{3,}\b")
+_LINK = re.compile(r"(?<!\S)\S+?[./]\S+")
+_LOW_BITS = 31
+SHARED = 0.75
 
 
 def content_digest(names: Iterable[bytes], parts: Iterable[Part]) -> int:
@@ -28,19 +34,46 @@ def content_digest(names: Iterable[bytes], parts: Iterable[Part]) -> int:
 
 
 def excerpt_digest(text: str, header: str) -> int:
-    """For mail of which store format 1 kept only the excerpt. Always below 0."""
-    data = f"{''.join(_NAMES.findall(header))}\0{text}".encode().translate(None, _WRAPPING)
-    return ~(int.from_bytes(sha256(data).digest()[:8]) >> 1)
+    """For mail of which store format 1 kept only the excerpt. Always below 0.
+
+    Today's reader finds other words in some messages. So the high bits come from what both read
+    alike, and a message's old lesson is among the `neighbours` of its new digest.
+    """
+    names = "".join(_NAMES.findall(header))
+    # Without a Message-ID: the fields that tell messages apart best, and the subject's ASCII.
+    key = _ID.findall(header) or [*_KIND.findall(header), text.partition("\n")[0]]
+    high, low = (
+        int.from_bytes(
+            sha256(x.lower().encode(codec, "ignore").translate(None, _WRAPPING)).digest()[:4]
+        )
+        for x, codec in (("".join(key), "ascii"), (f"{names}\0{text}", "utf-8"))
+    )
+    return ~(high << _LOW_BITS | low >> 1)
+
+
+def neighbours(digest: int) -> tuple[int, int]:
+    """The first and the last digest with the same high bits."""
+    first = digest >> _LOW_BITS << _LOW_BITS
+    return first, first + (1 << _LOW_BITS) - 1
+
+
+def likeness(old_text: str, text: str) -> float:
+    """Above 0 if they can be two readings of one message: either may have missed a part of it."""
+    old, new = (
+        {*_WORD.findall(_LINK.sub("", x.partition("\n")[2].lower()))} for x in (old_text, text)
+    )
+    shared = len(old & new)
+    return (1 + shared) / (1 + len(old | new)) * (shared >= SHARED * min(len(old), len(new)))
 
 
 def _pieces(part: Part) -> Iterator[bytes]:
     if part.type.startswith(b"message/") and b"subject" in part.fields:
         yield part.fields[b"subject"]  # its parts follow
         return
-    if part.type.startswith(b"text/") and part.encoding.startswith(b"base64"):
+    if part.type.startswith(b"text/") and part.encoding == b"base64":
         yield from _from_base64(part)
         return
-    raw, at, quoted = part.raw, part.start, part.encoding.startswith(b"quoted-printable")
+    raw, at, quoted = part.raw, part.start, part.encoding == b"quoted-printable"
     if quoted and part.end - at <= WINDOW:
         yield part.content(WINDOW)  # decoded once, for the excerpt too
         return
@@ -48,7 +81,7 @@ def _pieces(part: Part) -> Iterator[bytes]:
         end = min(part.end, at + WINDOW)
         if quoted and end < part.end:  # never within an escape
             end = raw.rfind(b"\n", at, end) + 1 or end
-        yield binascii.a2b_qp(raw[at:end]) if quoted else raw[at:end]
+        yield from_quoted_printable(raw[at:end]) if quoted else raw[at:end]
         at = end
 
 

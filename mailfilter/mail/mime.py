@@ -4,14 +4,15 @@ Nothing here raises on bad mail: spam is full of broken MIME that mail readers s
 The work is bounded by the limits below, whatever the message holds.
 """
 
-import binascii
-import codecs
 import re
 from collections.abc import Iterator
 from mmap import MADV_DONTNEED, mmap
 
-import webencodings
 from msgspec import Struct, structs
+
+from .charsets import decode_words
+from .parameters import parameter, value
+from .transfer import decode
 
 Raw = bytes | mmap
 
@@ -32,16 +33,7 @@ _FIELD = re.compile(
     rb"|list-id) *+: *+(.{0,2000})",
     re.I,
 )
-_TYPE = re.compile(rb"[\w.+-]+/[\w.+-]+")
-_BOUNDARY = re.compile(rb'boundary(?:\*\d*)?\s*=\s*(?:"([^"]*)|([^\s;]+))', re.I)
-_CHARSET = re.compile(rb"charset\s*=\s*[\"']?([\w:.-]+)", re.I)
-_NAME = re.compile(rb'[;\s](file)?name(?:\*\d+)?(\*?)\s*=\s*(?:"([^"]*)|([^;]*))', re.I)
-_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-_WORD = rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?\n]*)\?="
-_ENCODED_WORD = re.compile(_WORD + rb"(?:[ \t]+(?==\?))?", re.I)
-_UTF7 = webencodings.Encoding("utf-7", codecs.lookup("utf-7"))  # banned on the web, seen in mail
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")
-_SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-8859-15"}
 
 
 class Part(Struct):
@@ -57,72 +49,29 @@ class Part(Struct):
 
     @property
     def encoding(self) -> bytes:
-        return self.fields.get(b"content-transfer-encoding", b"")[:20].lower()
+        return value(self.fields.get(b"content-transfer-encoding", b""))
+
+    def field(self, name: bytes) -> bytes:
+        """The first of this name, which is in lower case."""
+        if (at := self.header.lower().find(b"\n%b:" % name)) < 0:
+            return b""
+        return self.header[at + len(name) + 2 :].partition(b"\n")[0].strip()
+
+    def parameter(self, name: bytes, field: bytes = b"content-type") -> bytes:
+        return next(iter(parameter(self.fields.get(field, b""), name)), b"")
 
     def content(self, limit: int) -> bytes:
         """The first `limit` bytes of the body, freed of their transfer encoding."""
         whole = self.start + limit >= self.end
         if whole and self._decoded is not None:
             return self._decoded
-        data = self.raw[self.start : min(self.end, self.start + limit)]
-        encoding = self.encoding
-        if encoding.startswith(b"base64"):
-            data = _base64(data)
-        elif encoding.startswith(b"quoted-printable"):
-            data = binascii.a2b_qp(data)
+        data = decode(self.raw[self.start : min(self.end, self.start + limit)], self.encoding)
         self._decoded = data if whole else None
         return data
 
-    def text(self, limit: int) -> bytes:
-        """The same as UTF-8."""
-        charset = _CHARSET.search(self.fields.get(b"content-type", b""))
-        return to_utf8(self.content(limit), charset[1] if charset else b"")
-
     def filename(self) -> bytes:
-        both = [self.fields.get(name, b"") for name in (b"content-disposition", b"content-type")]
-        if not (pieces := _NAME.findall(b";".join(both))):
-            return b""
-        pieces = [piece for piece in pieces if piece[0]] or pieces
-        name = b"".join(quoted or bare.strip() for _, _, quoted, bare in pieces)
-        if pieces[0][1] and name.count(b"'") >= 2:  # RFC 2231 §4: charset'language'percent-text
-            charset, _, name = name.split(b"'", 2)
-            return to_utf8(binascii.a2b_qp(name.replace(b"%", b"=")), charset)
+        name = self.parameter(b"filename", b"content-disposition") or self.parameter(b"name")
         return decode_words(name)
-
-
-def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
-    """Recode by the WHATWG labels, which read mail as its senders mean it; unknown is UTF-8."""
-    if data.isascii() and charset.lower() in _SEVEN_BIT:
-        return data
-    label = charset.decode("latin-1").lower()
-    encoding = _UTF7 if label == "utf-7" else webencodings.lookup(label) or webencodings.UTF8
-    text: str = webencodings.decode(data, encoding, errors="replace")[0]
-    return text.encode(errors="replace")
-
-
-def decode_words(value: bytes) -> bytes:
-    """Header text with its RFC 2047 encoded words as UTF-8."""
-
-    def decode(word: re.Match[bytes]) -> bytes:
-        charset, kind, text = word.groups()
-        data = _base64(text) if kind in b"bB" else binascii.a2b_qp(text, header=True)
-        return to_utf8(data, charset).replace(b"\n", b" ")
-
-    return _ENCODED_WORD.sub(decode, value) if value.find(b"=?") >= 0 else value
-
-
-def _base64(data: bytes) -> bytes:
-    """Decode the leading base64, with or without its padding; a list's footer may follow."""
-    pieces = []
-    for block in data.translate(None, b" \t\r\n").split(b"=", 5000):  # some pad every line
-        strays = block.translate(None, _BASE64)
-        letters = block[: block.index(strays[0])] if strays else block
-        pieces.append(
-            binascii.a2b_base64(letters[: len(letters) - (len(letters) % 4 == 1)] + b"==")
-        )
-        if strays:
-            break
-    return b"".join(pieces)
 
 
 def unload(raw: Raw) -> None:
@@ -155,9 +104,9 @@ def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") ->
         cut = stop.start() if stop else cut
     gap = _HEADER_END.match(raw, cut, end)
     fields = {name.lower(): value for name, value in reversed(_FIELD.findall(header))}
-    kind = _TYPE.match(fields.get(b"content-type", b""))
+    kind = value(fields.get(b"content-type", b""))
     body = gap.end() if gap else min(cut + 1, end)
-    return Part(header, fields, raw, body, end, kind[0].lower() if kind else default)
+    return Part(header, fields, raw, body, end, kind if b"/" in kind else default)
 
 
 class Walk:
@@ -171,7 +120,7 @@ class Walk:
     def leaves(self, part: Part, depth: int = 0) -> Iterator[Part]:
         """The parts that a reader is shown. An attached message, with its subject, comes first."""
         if part.type.startswith(b"multipart/") and depth < MAX_DEPTH:
-            forms = [list(self.leaves(child, depth + 1)) for child in list(self._children(part))]
+            forms = [list(self.leaves(child, depth + 1)) for child in self._children(part)]
             if not forms:  # the boundary never appears: readers show the body as text
                 yield structs.replace(part, type=b"text/plain")
             # Where there is HTML the plain form is not shown, so its words could only mislead.
@@ -189,13 +138,16 @@ class Walk:
         else:
             yield part
 
-    def _children(self, part: Part) -> Iterator[Part]:
-        pieces = _BOUNDARY.findall(part.fields.get(b"content-type", b""))
-        self.scan -= part.end - part.start
-        if not pieces or self.scan < 0:
-            return
-        raw, end = part.raw, part.end
-        delimiter = b"\n--" + b"".join(a or b for a, b in pieces).rstrip()
+    def _children(self, part: Part) -> list[Part]:
+        """By the first of its boundaries that appears."""
+        for boundary in parameter(part.fields.get(b"content-type", b""), b"boundary")[:4]:
+            self.scan -= part.end - part.start
+            if self.scan >= 0 and (found := list(self._between(part, boundary.rstrip()))):
+                return found
+        return []
+
+    def _between(self, part: Part, boundary: bytes) -> Iterator[Part]:
+        raw, end, delimiter = part.raw, part.end, b"\n--" + boundary
         default = b"message/rfc822" if part.type == b"multipart/digest" else b"text/plain"
         start, at = -1, max(part.start - 1, 0)
         while self.parts > 0 and (found := find(raw, delimiter, at, end)) >= 0:
@@ -220,9 +172,14 @@ def attached_messages(raw: Raw) -> Iterator[bytes]:
             yield part.content(len(raw))
 
 
+def plain(raw: Raw, kind: bytes = b"text/plain") -> Part:
+    """Content that has no header."""
+    return Part(b"", {}, raw, 0, len(raw), kind)
+
+
 def _inner(part: Part) -> Part:
     """The message inside a message/rfc822 part."""
-    if part.encoding.startswith((b"base64", b"quoted-printable")):
+    if part.encoding in (b"base64", b"quoted-printable"):
         data = part.content(MAX_HEADER)
         return read_part(data, 0, len(data))
     return read_part(part.raw, part.start, part.end)

@@ -19,10 +19,12 @@ from ..config import Config
 from ..counters import Count, Row
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Decision
+from ..judging.judge import Facts
 from ..judging.self_learning import may_teach
 from ..mail.envelope import Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..mail.mime import Raw, unload
+from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
 from ..relay.replies import SmtpError, UpstreamError
 from ..safe import field
 from ..store.quarantine import Held, Quarantine
@@ -35,6 +37,7 @@ from .self_learning import SelfLearning
 
 T = TypeVar("T")
 
+_IMPATIENT = Sandbox(None)
 _COUNTS = {count.name.lower(): int(count) for count in Count}
 
 
@@ -55,8 +58,9 @@ class Filter:
         self._scorer, self._quarantine = Scorer(follower), Quarantine(config)
         self._subject_tags = config.subject_tags
         # One thread each, so that only one large message at a time is in memory, and so that a
-        # slow store holds up only the messages that need it.
-        self._reading, self._holding, self._learning = (ThreadPoolExecutor(1) for _ in range(3))
+        # slow attachment or store holds up only the messages that need it.
+        threads = (ThreadPoolExecutor(1) for _ in range(4))
+        self._reading, self._opening, self._holding, self._learning = threads
 
     def begin(self, envelope: Envelope, size: int) -> Passage:
         deliveries = list(map(Delivery, envelope.recipients))
@@ -65,14 +69,11 @@ class Filter:
 
     async def judge(self, passage: Passage, raw: Raw) -> list[Decision]:
         """For each recipient. A failure of ours leaves the message unscored."""
-        record, read = passage.record, partial(take_excerpt, raw, self._subject_tags, False)
+        record, envelope = passage.record, passage.envelope
         try:
-            if isinstance(raw, bytes):
-                excerpt, decisions = await self._scorer.judge(read, passage.envelope)
-            else:  # a large one, mapped from a file
-                ready = await _run(self._reading, read)
-                unload(raw)
-                excerpt, decisions = await self._scorer.judge(lambda: ready, passage.envelope)
+            excerpt = await self._read(raw)
+            facts = Facts(excerpt, envelope.sender, envelope.recipients)
+            decisions = await self._scorer.judge(facts, envelope.client)
             passage.excerpt = excerpt
             record.from_field, record.subject = excerpt.from_field, excerpt.subject
         except Exception as error:
@@ -81,6 +82,19 @@ class Filter:
         for delivery, decision in zip(record.deliveries, decisions, strict=True):
             delivery.decision, delivery.outcome = decision, decision.action
         return decisions
+
+    async def _read(self, raw: Raw) -> Excerpt:
+        read, began = partial(take_excerpt, raw, self._subject_tags, False), monotonic()
+        try:
+            if isinstance(raw, bytes):
+                return read(_IMPATIENT)
+            return await _run(self._reading, partial(read, _IMPATIENT))  # large, mapped from a file
+        except WouldWaitError:
+            # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
+            deadline = began + MESSAGE_SECONDS
+            return await _run(self._opening, lambda: read(Sandbox(deadline - monotonic())))
+        finally:
+            unload(raw)
 
     async def hold(self, passage: Passage, raw: Raw) -> None:
         """Durable on return."""

@@ -15,6 +15,7 @@ from ..judging import signals
 from ..judging.decision import Decision
 from ..mail.excerpt import GTUBE, Excerpt, take_excerpt
 from ..mail.identity import excerpt_digest
+from ..mail.sandbox import Sandbox
 from . import schema
 from .database import Database, Row
 from .ledger import Entry
@@ -81,7 +82,9 @@ def _recent(db: Database) -> None:
 def _quarantine(db: Database) -> None:
     for rows in _pages(db, "SELECT id, record, envelope, message FROM old_quarantine", "", 4):
         for _, old, envelope, message in rows:
-            record = _record(msgpack.decode(old), take_excerpt(message).from_field)
+            record = _record(
+                msgpack.decode(old), take_excerpt(message, sandbox=Sandbox(0)).from_field
+            )
             Records(db, "held").add([pack(record, envelope, message)])
 
 
