@@ -5,7 +5,7 @@ import quopri
 import re
 from random import Random
 
-from mailfilter.sources.mailboxes import read_message
+from mailfilter.sources.mail_files import read_message
 
 
 def index_lines(index):

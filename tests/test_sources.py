@@ -1,12 +1,22 @@
 """Mailboxes, indexes and tables, as people really keep them."""
 
+import bz2
 import gzip
+import lzma
 import subprocess
+from unittest.mock import patch
 
+import lz4.block
+import lz4.frame
 import mail
 import pytest
+import zstandard
 from harness import MAILFILTER
+from hypothesis import given
+from hypothesis import strategies as st
 from mail import HAM, SPAM
+
+from mailfilter.sources import mail_files
 
 
 def scores(site, *argv):
@@ -134,3 +144,100 @@ def test_columns_can_be_named(site):
     table = site.file("kind,words\nham,a\n", ".txt")
     site.run("learn", "--index", table, "--label-column", "Kind", "--text-column", "words")
     assert site.lessons() == {"ham": 1}
+
+
+def dovecot_lz4(data):
+    blocks = [
+        lz4.block.compress(data[at : at + 99], store_size=False) for at in range(0, len(data), 99)
+    ]
+    return b"Dovecot-LZ4\r*\x9b\xc5\0\0\1\0" + b"".join(len(x).to_bytes(4) + x for x in blocks)
+
+
+COMPRESSIONS = [
+    gzip.compress,
+    bz2.compress,
+    lzma.compress,
+    zstandard.compress,
+    lz4.frame.compress,
+    dovecot_lz4,
+]
+
+
+@pytest.mark.parametrize("compress", COMPRESSIONS)
+def test_compressed_mail_is_read_from_a_file_or_a_pipe_but_not_in_part(site, compress):
+    box = mail.mbox(site.path(), [HAM, SPAM]).read_bytes()
+    assert "cannot unpack" in site.error("learn", "ham", site.file(compress(box)[:-9]))
+    argv = [*MAILFILTER, "--config", site.config, "learn", "ham", "-"]
+    subprocess.run(argv, input=compress(box), check=True, capture_output=True)
+    assert site.json("learn", "ham", site.file(compress(HAM)), site.file(SPAM))[0]["known"] == 2
+
+
+@pytest.mark.parametrize("separator", [b"From \n", b"From \r\n", b"From -\n"])
+def test_bare_separators(site, separator):
+    box = b"".join(separator + raw for raw in mail.messages("ham", 5))
+    assert site.json("learn", "ham", site.file(box))[0]["learned"] == {"ham": 5}
+
+
+@given(st.integers(1, 700))
+def test_an_mbox_is_split_alike_wherever_its_chunks_end(tmp_path, size):
+    raws = mail.messages("ham", 200)
+    with patch.object(mail_files, "CHUNK", 1600 + size):
+        found = mail_files.read_file(str(mail.mbox(tmp_path / "box", raws)), print)
+        assert [message.raw.strip() for message in found] == [raw.strip() for raw in raws]
+
+
+def test_an_mbox_larger_than_memory_is_learned(site):
+    filler = b"Content-Type: image/png\n\n" + b"QUJD" * 2**20
+    box = site.path()
+    with gzip.open(box, "wb", 1) as file:
+        for number in range(150):
+            file.write(b"From \nFrom: <%d@example.org>\n%b\n" % (number, filler))
+    argv = ["prlimit", f"--as={450 * 2**20}", *MAILFILTER, "--config", site.config]
+    subprocess.run([*argv, "learn", "ham", box], check=True)
+    assert site.lessons() == {"ham": 150}
+
+
+def test_a_message_past_the_limit_is_named_and_its_neighbours_are_read(site, monkeypatch):
+    monkeypatch.setattr(mail_files, "MAX_MESSAGE", 2**20)
+    box = mail.mbox(site.path(), [HAM, HAM + b"a" * 3 * 2**20, SPAM])
+    _, out, err = site.attempt("learn", "ham", box)
+    assert "learned 2 ham" in out and f"(over 1 MiB): {box}:2" in err
+
+
+def test_many_messages_are_learned_in_pages_to_the_same_end(new_site, monkeypatch):
+    whole, paged = new_site(), new_site()
+    whole.train()
+    for name in ("batch.IN_MEMORY", "teaching.PAGE", "teaching.MAX_READY"):
+        monkeypatch.setattr(f"mailfilter.service.{name}", 7)
+    paged.train()
+    assert paged.scores() == whole.scores()
+
+
+def test_deleted_mail_is_not_learned_but_can_be_forgotten(site):
+    (site.folder / "box/cur").mkdir(parents=True)
+    (site.folder / "box/cur/1:2,ST").write_bytes(SPAM)
+    marks = [b"X-Mozilla-Status: 0009\n", b"Status: RO\nX-Status: AD\n"]
+    box = mail.mbox(site.path(), [HAM, *(mark + SPAM for mark in marks)])
+    _, out, err = site.attempt("learn", "ham", site.folder / "box", box)
+    assert "learned 1 ham; 3 skipped" in out and "skipped 3 (deleted)" in err
+    site.learn("spam", [SPAM])
+    assert "forgot 1 spam" in site.run("forget", site.folder / "box")
+
+
+def test_other_programs_files_are_read_or_refused_with_the_way_out(site):
+    site.learn("ham", [HAM])
+    emlx = b"%d    \n%b<?xml version='1.0'?><plist></plist>" % (len(HAM), HAM)
+    assert site.json("learn", "ham", site.file(emlx))[0]["known"] == 1
+    assert "doveadm backup" in site.error(
+        "learn", "ham", site.file(b"2 M1e C6b38cd53\n\1\2N " + HAM)
+    )
+    assert "readpst" in site.attempt("learn", "ham", site.file(b"!BDN\0\0")).err
+    assert site.lessons() == {"ham": 1}
+
+
+def test_a_subfolder_that_is_named_too_is_not_said_to_be_skipped(site):
+    for name, raw in (("box", HAM), ("box/.Archive", SPAM)):
+        (site.folder / name / "cur").mkdir(parents=True)
+        (site.folder / name / "cur/1").write_bytes(raw)
+    _, out, err = site.attempt("learn", "ham", site.folder / "box", f"{site.folder}/box/.Archive/")
+    assert "learned 2 ham\n" in out and not err

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from .. import config as configuration
 from ..safe import valid
-from ..service.messages import Login, Messages, Names
+from ..service.messages import Login, Messages, Names, Skipped
 from ..service.site import Site
-from ..wording import plural
 from .output import Terminal, note
 
 
@@ -37,7 +36,7 @@ def teacher(args: Namespace) -> str:
         return str(os.getuid())
 
 
-def tell_skipped(messages: Messages) -> None:
-    for reason, names in messages.skipped.items():
-        shown = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
-        note(f"skipped {plural(len(names), 'file')} ({reason}): {shown}")
+def tell_skipped(skipped: Skipped) -> None:
+    for reason, count in skipped.counts.items():
+        shown = ", ".join(skipped.examples[reason]) + ", ..." * (count > 3)
+        note(f"skipped {count:,} ({reason}): {shown}")

@@ -33,12 +33,12 @@ def classify(args: Namespace) -> None:
             continue
         for item, decision in pairs:
             say(f"{decision.score:+6.2f} {decision.verdict:<6} {item.name}{_folder(decision)}")
-    tell_skipped(messages)
+    tell_skipped(messages.skipped)
 
 
 def explain(args: Namespace) -> None:
-    if not (args.sources or args.ids):
-        args.refuse("give SOURCE or --id ID")
+    if not (args.sources or args.ids or args.lessons):
+        args.refuse("give SOURCE, --id ID or --lesson N")
     site = open_site(args)
     messages = named(site, args)
     for item, decision, clues in scanning.explain(site, messages.read()):
@@ -63,7 +63,7 @@ def explain(args: Namespace) -> None:
         if len(shown) < len(clues):
             rows.append((f"{rest:+.3f}", f"({len(clues) - len(shown)} weaker clues)"))
         table([("", *row) for row in rows], "<><")
-    tell_skipped(messages)
+    tell_skipped(messages.skipped)
 
 
 def _fields(decision: Decision) -> dict[str, object]:

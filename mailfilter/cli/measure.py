@@ -39,7 +39,7 @@ def evaluate(args: Namespace) -> None:
             site, site.progress.track(items, "reading"), plan
         )
     finally:
-        tell_skipped(messages)
+        tell_skipped(messages.skipped)
     method = site.config.model.method
     mistakes = [r for r in results if r.label != r.guess] if args.mistakes else []
     if args.scores:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..service import lessons as ledger
 from ..service import scanning, teaching
+from ..service.batch import Batch
 from ..service.messages import Login
 from ..service.site import Site
-from ..sources.labelled import Item
 from ..store.ledger import Entry
 from ..wording import plural
 from .context import named, open_site, teacher, tell_skipped
@@ -20,16 +20,18 @@ PREVIEW = 10
 
 
 def learn(args: Namespace) -> None:
-    if bool(args.index) == bool(args.label) or bool(args.label) != bool(args.sources or args.ids):
-        args.refuse("give LABEL SOURCE..., LABEL --id ID or --index FILE")
+    if bool(args.index) == bool(args.label) or bool(args.label) != bool(
+        args.sources or args.ids or args.lessons
+    ):
+        args.refuse("give LABEL SOURCE..., LABEL --id ID, LABEL --lesson N or --index FILE")
     site = open_site(args)
     if {"ham", "spam"} & set(args.sources) and os.path.exists(args.label):
         args.refuse("the label comes first: learn LABEL SOURCE...")
     messages = named(site, args, Login(args.password_file, args.ca_file, args.all))
     items, outcome = teaching.learn_named(site, messages, args.label, teacher(args), args.new_label)
-    tell_skipped(messages)
+    tell_skipped(messages.skipped)
     moves = _moves(site, args, items, outcome)
-    skipped = sum(map(len, messages.skipped.values()))
+    skipped = messages.skipped.counts.total()
     if args.json:
         counts = {key: getattr(outcome, key) for key in ("relabelled", "known", "retired")}
         emit({"learned": outcome.labels, **counts, "skipped": skipped, "messages": moves})
@@ -54,13 +56,17 @@ def learn(args: Namespace) -> None:
 
 def forget(args: Namespace) -> None:
     batch = args.source is not None or args.since is not None
-    if batch == bool(args.sources or args.ids or args.index or args.lesson):
+    if batch == bool(args.sources or args.ids or args.index or args.numbers):
         args.refuse("give SOURCE..., --id ID or --lesson N; or else --source NAME or --since TIME")
     site = open_site(args)
     messages = named(site, args)
-    items = list(site.progress.track(messages.read(), "reading"))
-    tell_skipped(messages)
-    selection = teaching.Selection([x.excerpt for x in items], args.lesson, args.source, args.since)
+    items = Batch(site.config.state)
+    for item in site.progress.track(messages.read(), "reading"):
+        items.append(item)
+    tell_skipped(messages.skipped)
+    selection = teaching.Selection(
+        [x.excerpt for x in items], args.numbers, args.source, args.since
+    )
     moves, back = [], {}
     if doing := args.yes or not batch:
         outcome = teaching.forget(site, selection)
@@ -86,6 +92,9 @@ def forget(args: Namespace) -> None:
 
 def lessons(args: Namespace) -> None:
     site = open_site(args)
+    if args.numbers:
+        _open(site, args)
+        return
     chosen, support = ledger.find(site, args.source, args.since or 0, args.label), {}
     if args.suspect:
         support = ledger.suspects(site, chosen)
@@ -96,12 +105,25 @@ def lessons(args: Namespace) -> None:
         note(f"{len(shown):,} of {plural(len(chosen), 'lesson')}" + "; see --limit" * bool(chosen))
 
 
+def _open(site: Site, args: Namespace) -> None:
+    for entry, excerpt, _ in ledger.show(site, site.ledger.numbered(args.numbers)):
+        fields = {"lesson": entry.number, "label": entry.label, "source": entry.source}
+        fields |= {"status": entry.status, "from": excerpt.from_field, "subject": excerpt.subject}
+        text = excerpt.text.partition("\n")[2]
+        if args.json:
+            emit(fields | {"text": text})
+        else:
+            table([(f"{name}:", value) for name, value in fields.items()], "<<")
+            for line in ("", *text.splitlines()):
+                say(line)
+
+
 def rebuild(args: Namespace) -> None:
     say(f"refitted {plural(sum(open_site(args).rebuild().sizes.values()), 'lesson')}")
 
 
 def _moves(
-    site: Site, args: Namespace, items: list[Item], outcome: teaching.Learned | teaching.Forgotten
+    site: Site, args: Namespace, items: Batch, outcome: teaching.Learned | teaching.Forgotten
 ) -> list[dict[str, Any]]:
     """The score before and after: of each of a few messages, or the mean of a sample."""
     rows = scanning.moves(site, items, outcome.before, outcome.after)

@@ -1,8 +1,11 @@
 """The messages that a user names: files, mailboxes, an index, IMAP folders, or ids."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,10 +15,14 @@ from ..store.records import Record, is_id
 from . import history
 from .site import Site
 
+if TYPE_CHECKING:
+    from ..sources.imap import Account
+
 
 class Names(Struct, kw_only=True):
     sources: Sequence[str] = ()
     ids: Sequence[str] = ()
+    lessons: Sequence[int] = ()
     index: str | None = None
     label_column: str | None = None
     text_column: str | None = None
@@ -28,16 +35,43 @@ class Login(Struct):
     ca_file: str | None = None
     from_the_start: bool = False  # and not only what is new
 
+    def account(self, url: str) -> "Account":
+        from ..sources.imap import Account
+
+        return Account(url, self.password_file, self.ca_file)
+
+    def cursors(self, site: Site, purpose: str) -> Callable[[str], str | None]:
+        return lambda name: None if self.from_the_start else site.ledger.cursor(f"{purpose} {name}")
+
+
+class Skipped:
+    """What was left out, by the reason: how many, and the first few."""
+
+    def __init__(self, named: Sequence[str] = ()) -> None:
+        self.counts, self.examples = Counter[str](), dict[str, list[str]]()
+        self._named = [name for name in named[:1000] if len(named) > 1 and os.path.isdir(name)]
+
+    def __call__(self, name: str, reason: str) -> None:
+        if (
+            self._named
+            and os.path.isdir(name)
+            and any(os.path.samefile(name, x) for x in self._named)
+        ):
+            return  # it is read in its own turn
+        self.counts[reason] += 1
+        if self.counts[reason] <= 3:
+            self.examples.setdefault(reason, []).append(name)
+
 
 class Messages:
     def __init__(self, site: Site, names: Names, login: Login | None = None) -> None:
         """Without a `login`, IMAP is refused."""
         self._site, self._names, self._login = site, names, login
         self.records: dict[str, Record] = {}  # of those that were named by id
-        self.skipped: dict[str, list[str]] = {}  # names, by the reason
+        self.skipped = Skipped(names.sources)
         self.cursors: dict[str, str] = {}  # how far each IMAP folder has been read
-        columns = names.label_column, names.text_column
-        self.reader = Reader(self.skip, site.config.subject_tags, *columns)
+        config, columns = site.config, (names.label_column, names.text_column)
+        self.reader = Reader(self.skipped, config.subject_tags, *columns, config.spam_labels)
 
     def read(self, label: str = "") -> Iterator[Item]:
         names, ids = self._names, []
@@ -54,18 +88,22 @@ class Messages:
             record, excerpt = history.message(self._site, name)
             self.records[record.id] = record
             yield Item(record.id, label, excerpt)
-
-    def skip(self, name: str, reason: str) -> None:
-        self.skipped.setdefault(reason, []).append(name)
+        for entry in self._site.ledger.numbered(names.lessons) if names.lessons else ():
+            excerpt = self._site.ledger.excerpts([entry.digest])[entry.digest]
+            yield Item(f"lesson {entry.number}", label, excerpt)
 
     def _fetch(self, url: str, label: str, login: Login) -> Iterator[Item]:
-        from ..sources.imap import Folder
+        from ..sources.imap import ImapFolder
 
-        password_file = Path(login.password_file) if login.password_file else None
-        folder = Folder(url, password_file, login.ca_file)
-        key = f"{label} {folder.name}"
-        for name, raw in folder.read(
-            None if login.from_the_start else self._site.ledger.cursor(key)
-        ):
-            yield Item(name, label, take_excerpt(raw, self.reader.subject_tags))
-        self.cursors[key] = folder.cursor
+        with closing(login.account(url)) as account:
+            folder = ImapFolder(account, account.named or "INBOX", login.cursors(self._site, label))
+            keys = []
+            for listed in folder.listing():
+                if reason := self.reader.unfit(listed.marks, label):
+                    self.skipped(f"{folder.name}:{listed.key}", reason)
+                else:
+                    keys.append(listed.key)
+            for _, message in folder.read(keys):
+                yield Item(message.name, label, take_excerpt(message.raw, self.reader.subject_tags))
+        if folder.cursor:
+            self.cursors[f"{label} {folder.name}"] = folder.cursor[1]

@@ -8,6 +8,7 @@ from ..bayes.model import Clue, Model
 from ..judging.decision import Decision
 from ..judging.judge import Judge
 from ..sources.labelled import Item
+from .batch import Batch
 from .site import Site
 
 BATCH = 200
@@ -33,9 +34,9 @@ def explain(site: Site, items: Iterable[Item]) -> Iterator[tuple[Item, Decision,
         yield item, judge.judge_files([item.excerpt])[0], judge.model.clues(item.excerpt.document)
 
 
-def moves(site: Site, items: list[Item], before: Model, after: Model) -> list[Move]:
+def moves(site: Site, items: Batch, before: Model, after: Model) -> list[Move]:
     """What a change of the model did to these messages, or to a sample of many."""
-    sample = items[:: len(items) // SAMPLE + 1]
+    sample = items.sample(SAMPLE)
     excerpts = [item.excerpt for item in sample]
     old, new = (Judge(site.policy, model).judge_files(excerpts) for model in (before, after))
     return list(map(Move, sample, old, new))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple, get_args
 
 from ..bayes.model import Model
@@ -16,8 +17,12 @@ from ..sources.labelled import Item
 from ..store.edit import Edit, Labelled, leading
 from ..store.ledger import Entry, Status
 from ..store.undo import StoredUndoLog
+from .batch import Batch
 from .messages import Messages
 from .site import Site
+
+PAGE = 10_000  # messages
+MAX_READY = 100_000  # whose tokens are kept for the learner; it reads the others from the store
 
 
 class Learned(NamedTuple):
@@ -62,7 +67,7 @@ class Forgotten(NamedTuple):
 
 def learn_named(
     site: Site, messages: Messages, label: str | None, source: str, new_labels: bool = False
-) -> tuple[list[Item], Learned]:
+) -> tuple[Batch, Learned]:
     """Without a label, the messages bring their own. The model is first refitted to the config."""
     try:
         label = label_name(label) if label else ""
@@ -71,42 +76,61 @@ def learn_named(
     site.refresh(to_config=True)
     if label and not new_labels:  # before a long read
         _check_labels(site, {label})
-    items = []
+    items = Batch(site.config.state)
     for item in site.progress.track(messages.read(label), "reading"):
         if item.excerpt.empty:
-            messages.skip(item.name, "empty")
+            messages.skipped(item.name, "empty")
         else:
             items.append(item)
     if not new_labels:
-        _check_labels(site, {item.label for item in items})
-    labelled = [(item.label, item.excerpt) for item in items]
-    return items, learn(site, labelled, source, cursors=messages.cursors)
+        _check_labels(site, items.labels)
+    pages = (("", page) for page in paged(items))
+    return items, learn_pages(site, pages, source, messages.cursors)
 
 
-def learn(
+def paged(items: Iterable[Item]) -> Iterator[list[Labelled]]:
+    remaining = iter(items)
+    while page := [(item.label, item.excerpt) for item in islice(remaining, PAGE)]:
+        yield page
+
+
+def learn(site: Site, messages: Sequence[Labelled], source: str, user: str = "") -> Learned:
+    return learn_pages(site, [(user, messages)], source)
+
+
+def learn_pages(
     site: Site,
-    messages: Sequence[Labelled],
+    pages: Iterable[tuple[str, Sequence[Labelled]]],
     source: str,
-    user: str = "",
     cursors: Mapping[str, str] = {},
 ) -> Learned:
+    """Each page has the user whose mail it is. Only one at a time is in memory."""
     if source == SOURCE:
         raise UserError(
             f"the source {SOURCE} is for what the daemon teaches itself; choose another"
         )
+    labels, given, ready = Counter[str](), 0, dict[int, TokenSet]()
     with _editing(site) as (edit, before):
-        new = edit.sift(messages, source, user)
-        tokens: list[TokenSet] = []
-        scores: list[float | None] = []
-        for batch in before.tokenizer.batches(excerpt.document for _, excerpt in new.values()):
-            tokens += batch.split()
-            scores += before.scores(batch) if before.trained else [None] * len(batch)
-        edit.teach(new, scores, source, user)
+        for user, messages in pages:
+            new = edit.sift(messages, source, user)
+            tokens: list[TokenSet] = []
+            scores: list[float | None] = []
+            for batch in before.tokenizer.batches(x.document for _, x in new.values()):
+                tokens += batch.split()
+                scores += before.scores(batch) if before.trained else [None] * len(batch)
+            edit.teach(new, scores, source, user)
+            labels.update(label for label, _ in new.values())
+            given += len(messages)
+            ready.update(zip(new, tokens, strict=True))
+            if len(ready) > MAX_READY:
+                ready.clear()
         edit.move_cursors(cursors)
         edit.keep_to(site.config.limits.lessons)
-        after = follow(site, edit, before, dict(zip(new, tokens, strict=True)))
-    labels = dict(sorted(Counter(label for label, _ in new.values()).items()))
-    return Learned(before, after, labels, edit.relabelled, len(messages) - len(new), edit.retired)
+        after = follow(site, edit, before, ready)
+    known = given - labels.total()
+    return Learned(
+        before, after, dict(sorted(labels.items())), edit.relabelled, known, edit.retired
+    )
 
 
 def select(site: Site, selection: Selection) -> Forgettable:
@@ -135,6 +159,8 @@ def forget(site: Site, selection: Selection) -> Forgotten:
     with _editing(site) as (edit, before):
         chosen = select(site, selection)
         edit.forget(chosen.entries + chosen.repeats + chosen.self_taught)
+        if not selection.batch:
+            edit.keep_out([x.digest for x in chosen.entries if x.status != "self-taught"])
         edit.keep_to(site.config.limits.lessons)
         after = follow(site, edit, before)
     site.replica.db.scrub()

@@ -12,7 +12,10 @@ from ..config import label_name
 from ..errors import UserError
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..safe import valid
-from .mailboxes import Skip, read_message, read_source
+from .mail_files import Skip, read_message
+from .mailboxes import read_source
+from .marks import Marks
+from .roles import Roles
 from .textfile import read_text
 
 
@@ -31,12 +34,25 @@ class Reader(NamedTuple):
     subject_tags: Sequence[str] = ()
     label_column: str | None = None
     text_column: str | None = None
+    spam_labels: Sequence[str] = ("spam",)
 
     def source(self, source: str, label: str = "") -> Iterator[Item]:
-        for name, raw in read_source(source, self.skip):
+        for message in read_source(source, self.skip):
+            name, raw = message.name, message.raw
             if label and name == source and (name.lower().endswith(_TABLES) or _INDEX.match(raw)):
                 raise UserError(f"{name} has labels of its own: pass it with --index, and no label")
-            yield Item(name, label, take_excerpt(raw, self.subject_tags))
+            if reason := label and self.unfit(message.marks, label):
+                self.skip(name, reason)
+            else:
+                yield Item(name, label, take_excerpt(raw, self.subject_tags))
+
+    def unfit(self, marks: Marks, label: str) -> str:
+        """Why a message in a folder of this label should not have it, if so."""
+        if marks.deleted:  # which is what moving it to another folder leaves behind
+            return "deleted"
+        role = Roles().of_labels(marks.labels) if marks.labels else ""
+        unwanted = role in ("junk", "trash") and label not in self.spam_labels
+        return f"labelled as {role} in Gmail" * unwanted
 
     def labelled(self, path: Path) -> Iterator[Item]:
         if path.is_dir():

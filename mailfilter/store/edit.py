@@ -71,6 +71,7 @@ class Edit:
     def teach(
         self, sifted: Mapping[int, Labelled], scores: Sequence[float | None], source: str, user: str
     ) -> None:
+        self._db.among("DELETE FROM forgotten WHERE message IN (?)", list(sifted))
         self._db.insert("messages", [(digest, x.pack()) for digest, (_, x) in sifted.items()])
         self._insert(
             [
@@ -106,6 +107,10 @@ class Edit:
             [x.digest for x in entries if x.status in ("in force", "retired")]
         )
         self._set([_agreeing(history)[-1] for history in left.values()], "in force")
+
+    def keep_out(self, digests: Sequence[int]) -> None:
+        """So that the next import does not teach these again."""
+        self._db.insert("forgotten", [(digest,) for digest in digests])
 
     def keep_to(self, limit: int) -> None:
         """Retire the lessons past the limit, or bring retired ones back while there is room."""

@@ -9,6 +9,7 @@ from ..bayes.model import Model
 from ..bayes.tokens import TokenSet
 from ..errors import UserError
 from ..mail.excerpt import Excerpt
+from ..mail.identity import likeness, neighbours
 from .database import Database
 
 # Of a message's lessons, one is in force or retired. The others were overruled, or repeat it.
@@ -76,6 +77,10 @@ class Ledger:
                 found.setdefault(entry.digest, []).append(entry)
         return found
 
+    def forgotten(self, digests: Sequence[int]) -> set[int]:
+        rows = self.db.among("SELECT message FROM forgotten WHERE message IN (?)", digests)
+        return {digest for (digest,) in rows}
+
     def known(self, excerpts: Sequence[Excerpt]) -> list[bool]:
         """Whether each message has a lesson of any kind."""
         digests = self.digests(excerpts)
@@ -90,7 +95,19 @@ class Ledger:
         names = [[x.digest, *map(x.old_digest, ["", *self._subject_tags])] for x in excerpts]
         sql = "SELECT digest FROM messages WHERE digest IN (?)"
         known = {digest for (digest,) in self.db.among(sql, list(chain.from_iterable(names)))}
-        return [next((x for x in some if x in known), some[0]) for some in names]
+        return [
+            next((x for x in some if x in known), None) or self._read_otherwise(excerpt, some[1:])
+            for excerpt, some in zip(excerpts, names, strict=True)
+        ]
+
+    def _read_otherwise(self, excerpt: Excerpt, old_digests: Sequence[int]) -> int:
+        """The lesson of format 1 that is another reading of this message, or its own digest."""
+        sql = "SELECT digest, excerpt FROM messages WHERE digest BETWEEN ? AND ? LIMIT 2000"
+        ranges = {*map(neighbours, old_digests)} if excerpt.header else ()
+        rows = [row for ends in ranges for row in self.db.query(sql, *ends)]
+        alike = [(likeness(Excerpt.unpack(data).text, excerpt.text), x) for x, data in rows]
+        best, digest = max(alike, default=(0, 0))
+        return digest if best else excerpt.digest
 
     def excerpts(self, digests: Sequence[int]) -> dict[int, Excerpt]:
         rows = self.db.among("SELECT digest, excerpt FROM messages WHERE digest IN (?)", digests)

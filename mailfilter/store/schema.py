@@ -40,6 +40,7 @@ PARTS = {
             "id",
             ("message", "source, time", "status, label, id"),
         ),
+        "forgotten": Table("message BIGINT", "message"),  # by name, and not as part of a batch
         "numbering": Table("next BIGINT", "next"),  # a lesson's number is never used again
         "cursors": Table("name TEXT, value TEXT", "name"),
         # Derived from them by one version of the model, and replaced by a refit.
