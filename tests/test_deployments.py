@@ -237,3 +237,27 @@ def test_learning_from_imap_reads_only_what_is_new(site, dovecot, tls, monkeypat
     monkeypatch.setenv("MAILFILTER_IMAP_PASSWORD", "hunter2")
     assert "hunter2" not in site.error("learn", "spam", url, *flags[:2])
     assert "hunter2" not in site.error("learn", "spam", url.replace("ann", "ann:hunter2"))
+
+
+def test_importing_an_imap_account_goes_by_its_special_use_flags(site, dovecot, tls):
+    dovecot.start("namespace inbox {\n mailbox Müll {\n special_use = \\Junk\n }\n}\n")
+    session, url = imap(dovecot), f"imaps://ann@127.0.0.1:{dovecot.port}"
+    argv = ["import", url, "--ca-file", tls.ca_file, "--password-file", site.file("sesame")]
+    folders = [
+        ("INBOX", None),
+        ("INBOX", "\\Deleted"),
+        ("M&APw-ll", None),
+        ("Trash", None),
+        ("Work", None),
+    ]
+    for number, (folder, flags) in enumerate(folders * 2):
+        session.create(folder)
+        session.append(folder, flags, None, mail.message("ham", number))
+    assert "would read 2 ham, 2 spam" in site.run(*argv, "--dry-run")
+    assert site.json(*argv)[0]["learned"] == {"ham": 2, "spam": 2}
+    session.append("INBOX", None, None, mail.HAM)
+    (again,) = site.json(*argv, "--ham", "work")
+    assert (again["learned"], again["known"]) == ({"ham": 3}, 0)
+    assert session.status("INBOX", "(UNSEEN)")[1][0].endswith(b"(UNSEEN 5)")
+    _, out, err = site.attempt("learn", "ham", *argv[1:])
+    assert "3 already known; 2 skipped" in out and "(deleted)" in err

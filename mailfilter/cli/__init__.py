@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import NoReturn
 
 from ..errors import StoreError, UserError
@@ -17,7 +18,7 @@ def run(argv: list[str]) -> int:
     name, args = parse(argv)
     module = import_module(f".{COMMANDS[name].module}", __name__)
     try:
-        status: int = getattr(module, name.replace("-", "_"))(args) or 0
+        status: int = getattr(module, name.replace("-", "_") + "_" * iskeyword(name))(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -73,6 +73,11 @@ def _limit(default: int) -> Argument:
     return _arg("--limit", about, "N", type=at_least(0), default=default)
 
 
+def _lesson(dest: str) -> Argument:
+    options = {"type": at_least(0), "action": "append", "default": [], "dest": dest}
+    return _arg("--lesson", "a lesson's message, by its number; may be repeated", "N", **options)
+
+
 _COMMON = [
     _arg("--config", "default: $MAILFILTER_CONFIG, or /etc/mailfilter/mailfilter.yaml", "FILE"),
     _arg("--state", "where the store is; default: $MAILFILTER_STATE, or the config's", "DIR"),
@@ -90,6 +95,16 @@ _INDEX = [
     _arg("--label-column", "the table's column of labels, if it has an unusual name", "NAME"),
     _arg("--text-column", "the table's column of texts, if it has an unusual name", "NAME"),
 ]
+_IMAP = [
+    _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
+    _arg("--ca-file", "for IMAP: the authority to trust, if not the system's", "FILE"),
+]
+_FOLDER_USES = {
+    "ham": "hold ham",
+    "spam": "hold spam",
+    "sent": "were sent",
+    "skip": "it must leave",
+}
 _THRESHOLDS = [
     _arg(f"--{action}-above", "a score, a budget like '1 in 200', or off", "SCORE", type=threshold)
     for action in ("tag", "quarantine", "reject")
@@ -113,23 +128,33 @@ COMMANDS = {
     "learn": Command("teach", "teach messages as ham, spam or another label", [
         _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),
         _arg("sources", f"{_SOURCES}; or imaps://USER@HOST/FOLDER", "SOURCE", nargs="*"),
-        _IDS, *_INDEX,
+        _IDS, _lesson("lessons"), *_INDEX,
         _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME",
              type=valid),
         _arg("--new-label", "accept labels that the config does not list; they count as ham"),
         _arg("--all", "for IMAP: read the whole folder, not only what is new"),
-        _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
-        _arg("--ca-file", "for IMAP: the authority to trust, if not the system's", "FILE"),
-        _JSON,
+        *_IMAP, _JSON,
+    ]),
+    "import": Command("importing", "learn from the folders of a whole server, profile or export", [
+        _arg("folders", "a tree of Maildirs or mboxes, a Takeout file, or imaps://USER@HOST",
+             "FOLDER", nargs="*"),
+        _arg("--dry-run", "only show what it would take from where"),
+        *[_arg(f"--{use}", f"folders that {what}, such as 'Projects*'; may be repeated", "NAME",
+               action="append", default=[]) for use, what in _FOLDER_USES.items()],
+        _arg("--limit", "take the newest N each of ham, spam and sent mail (default 20,000)", "N",
+             type=at_least(1)),
+        _arg("--source", "a name for these lessons; default: import", "NAME", type=valid),
+        _arg("--all", "also take what was forgotten, and read IMAP folders from their start"),
+        *_IMAP, _JSON,
     ]),
     "forget": Command("teach", "take lessons back", [
         _MANY, _IDS, *_INDEX, _SOURCE, _SINCE,
-        _arg("--lesson", "by number; may be repeated", "N", type=at_least(0), action="append",
-             default=[]),
-        _YES, _JSON,
+        _lesson("numbers"), _YES, _JSON,
     ]),
     "classify": Command("judge", "score messages", [_MANY, *_INDEX, _JSON]),
-    "explain": Command("judge", "show the words that decided", [_MANY, _IDS, _limit(15), _JSON]),
+    "explain": Command("judge", "show the words that decided", [
+        _MANY, _IDS, _lesson("lessons"), _limit(15), _JSON,
+    ]),
     "status": Command("judge", "show the training, thresholds and daemons", [_JSON]),
     "recent": Command("history", "list the mail that the daemon has seen", [
         _SINCE,
@@ -146,7 +171,8 @@ COMMANDS = {
         _SINCE, _arg("--source", "a name for these lessons; default: your user name", "NAME",
              type=valid),
     ]),
-    "lessons": Command("teach", "list the lessons", [
+    "lessons": Command("teach", "list the lessons, or open some", [
+        _arg("numbers", "show the text of these", "N", nargs="*", type=at_least(0)),
         _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL", type=valid),
         _arg("--suspect", "those that the other lessons contradict, the worst first"),
         _limit(20), _JSON,

@@ -21,6 +21,7 @@ from ..wording import plural
 from .site import Site
 
 CLOUD_WORDS = 60
+LEAST_HELD_OUT = 20  # messages of each side
 MAX_LABELS = 100  # each takes 8 MB; more is most likely the wrong column
 
 
@@ -42,6 +43,13 @@ class Evaluation(NamedTuple):
     messages: int
     results: list[Result]
     metrics: Metrics
+
+
+class HeldOut(NamedTuple):
+    ham: int
+    tagged: int
+    spam: int
+    missed: int
 
 
 def evaluate(site: Site, items: Iterable[Item], plan: Plan) -> Evaluation:
@@ -72,6 +80,23 @@ def evaluate(site: Site, items: Iterable[Item], plan: Plan) -> Evaluation:
         write_report(Path(plan.report), title, blank, results, words, online)
     metrics = measure(results, settings.spam_labels, blank.thresholds().tag)
     return Evaluation(protocol, len(samples), results, metrics)
+
+
+def hold_out_newest(site: Site, items: Iterable[Item]) -> HeldOut | None:
+    """Of ham and spam, oldest first: learn four fifths of each, and judge the rest."""
+    settings, sides = site.model().settings, {"ham": {}, "spam": dict[int, Sample]()}
+    for sample in protocols.prepare(items, settings):
+        sides[sample.label].setdefault(sample.digest, sample)  # a copy would give its answer away
+    ham, spam = (list(side.values()) for side in sides.values())
+    if min(len(ham), len(spam)) < LEAST_HELD_OUT:
+        return None
+    trial, tag = protocols.Trial(settings), site.judge().thresholds().tag
+    trial.learn([x for side in (ham, spam) for x in side[: -(len(side) // 5)]])
+    ham_tagged, spam_tagged = (
+        [result.score > tag for result in trial.test(side[-(len(side) // 5) :])]
+        for side in (ham, spam)
+    )
+    return HeldOut(len(ham_tagged), sum(ham_tagged), len(spam_tagged), spam_tagged.count(False))
 
 
 def vocabulary(site: Site) -> Vocabulary:

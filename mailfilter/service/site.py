@@ -17,6 +17,7 @@ from ..progress import Progress
 from ..sources.stop_words import model_settings
 from ..store.database import UPGRADE_TIMEOUT
 from ..store.ledger import IN_MODEL, Entry, Ledger
+from ..store.people import People
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent
 from ..store.replica import Replica, read_revision
@@ -53,6 +54,10 @@ class Site:
     @cached_property
     def quarantine(self) -> Quarantine:
         return Quarantine(self.config)
+
+    @cached_property
+    def people(self) -> People:
+        return People(self.config)
 
     def model(self) -> Model:
         """The one that the daemon uses."""
