@@ -14,7 +14,7 @@ from .tokens import STRETCHES
 
 # Taken off a passage's score, by how many ends of the text it leaves out. Less catches more padded
 # spam, and also ham that carries an advertisement.
-HANDICAP = (0.0, 0.75, 1.0)
+HANDICAP = (0.0, 0.85, 1.1)
 # Such ham has a header and a whole text that are less one-sided than padded spam's. So the header
 # counts once more toward a passage, and the whole text by this share against itself.
 CONTRAST = 0.15
