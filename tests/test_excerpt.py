@@ -54,6 +54,17 @@ PACKINGS = {
     "a repeated boundary": bounded_by(b"boundary=x; boundary=ab; boundary=y"),
     "a boundary with comments": bounded_by(b"(boundary=x) boundary = (a) ab (b)"),
     "a boundary in another value": bounded_by(b'x="; boundary=y" Boundary=ab'),
+    "a boundary behind a long parameter": bounded_by(b"x=%b; boundary=ab" % (b"y" * 3000)),
+    "behind lines like the boundary": multipart(part(UTF8)).replace(
+        b"\n--b\n", b"\n--bx" * 300 + b"\n--b\n"
+    ),
+    "the last of two pages": multipart(html(PADDING), html(WORDS), kind=b"alternative"),
+    "a page and a text that it does not show": multipart(
+        html(WORDS), part(PADDING.encode()), kind=b"related"
+    ),
+    "a message as a file": part(
+        part(B64, encoding=b"base64"), b"application/octet-stream; name=a.eml"
+    ),
     "a charset in meta": part(b"<meta charset='latin1'>" + WORDS.encode("latin-1"), b"text/html"),
     "a charset in http-equiv": part(
         b'<META HTTP-EQUIV=Content-Type CONTENT="text/html; charset=cp850">'
@@ -118,6 +129,9 @@ def test_a_long_text_is_read_at_both_ends_however_it_is_wrapped():
         (b"windows-874", "สวัสดี".encode("cp874"), "สวัสดี"),
         (b"iso-2022-jp", "無料です".encode("iso-2022-jp"), "無料です"),
         (b"iso-2022-jp", b"\x1b(I\x36\x45\x1b(B", "カナ"),
+        (b"iso-2022-jp", b"\x0e\x36\x45\x0f", "カナ"),
+        (b"win-1251", "Привет".encode("cp1251"), "Привет"),
+        (b"windows-949", "똠방".encode("cp949"), "똠방"),
         (b"cp932", "髙橋".encode("cp932"), "髙橋"),
         (b"Shift_JIS", "髙橋".encode("cp932"), "髙橋"),
         (b"cp949", "똠방".encode("cp949"), "똠방"),
@@ -153,6 +167,9 @@ def test_a_character_may_be_split_between_encoded_words():
     "text",
     [
         "Сор и роса, а у нас сахар: купите iPhone и Wi-Fi роутер",
+        "Приходят SMSки от банка",
+        "TNFα and NF-κB",
+        "Chào bạn, tôi rất vui khi gặp bạn và gửi lại tài liệu cần thiết về việc này",
         "Το νέο iPhone και ο ΟΤΕ",
         "Tôi đã gửi cho bạn những tài liệu về dự án mới của chúng ta",
         "Ça a été créé à l'été, déjà près de chez nous et très vite",
@@ -267,6 +284,14 @@ HOSTILE = {
     "1,000 nested messages": lambda: b"Content-Type: message/rfc822\n\n" * 1000,
     "a megabyte of one header": lambda: b"Subject: " + b"=?a?b?" * 200_000 + b"\n\nb",
     "a megabyte of fields": lambda: b"a:\n" * 400_000,
+    "comments in a file": lambda: part(b"<!---->" * 200, b"application/x; name=a"),
+    "spaces in parameters": lambda: multipart(
+        *[part(b"a", b"text/plain; name=a; charset=a%bb" % (b" " * 1900))] * 150
+    ),
+    "an open function": lambda: html(
+        "<style>p{transform:translate(" + "a" * 20_000 + "}</style><p>x"
+    ),
+    "a long rule": lambda: html("<style>p{" + "color:red;" * 3000 + "}</style>" + "<p>x" * 100),
     "open comments": lambda: html("<!--" * 300_000),
     "open tags": lambda: html("a<a " * 300_000),
     "open quotes": lambda: html("> <a b=\"'" * 100_000),

@@ -49,6 +49,19 @@ HIDDEN = [
     "<table bgcolor=black><tr><td><font color=#000000>padding</table>",
     "<style>div{background-color:rgb(0,0,0)}</style><div>padding</div>",
     "<p><font color=white>padding<p>padding",
+    "<p style='font-size:0;font-size:x'>padding",
+    "<p style='opacity:0;opacity:x;animation:x'>padding",
+    "<p style='visibility:hidden;visibility:x'>padding",
+    "<p style='display:none;display:x()'>padding",
+    "<style>@media (min-height:1px) and (width>=1px) {.k{display:none}}</style><p class=k>padding",
+    "<style>@supports (display:block) {.k{display:none}}</style><p class=k>padding",
+    "<p style='transform:translate3d(-9999px,0,0)'>padding",
+    "<p style='color:#fff;text-shadow:0 0 0 #fff'>padding",
+    "<p style='-webkit-text-fill-color:transparent'>padding",
+    "<p style='font-size:calc(0px)'>padding",
+    "<p style='scale:0'>padding",
+    "<p style='clip-path:polygon(0 0,0 0,0 0)'>padding",
+    "<details><summary>shown</summary>padding<p>padding</details><p popover>padding",
     "<template>padding</template><title>padding</title><script>padding</script><!-- padding -->",
     "<svg><text y=20 display=none>padding</text><desc>padding</desc></svg>",
 ]
@@ -85,6 +98,15 @@ SHOWN = [
     "<p>pi<span style='display:none'> a </span>t<b>c</b><br hidden>h",
     "<div style='display:inline'>pit</div><div style='display:inline'>ch</div>",
     "<p><span style='display:block'>a</span>pitch<br>b",
+    "<div style='font-size:0;line-height:0;overflow:hidden'><p style='font:16px/24px a'>pitch",
+    "<div style='display:flex'><p style='flex:1;width:0;overflow:hidden'>pitch",
+    "<p style='color:#fff;box-shadow:inset 0 0 0 99px #000'>pitch",
+    "<details><summary>pitch</summary></details>",
+    "<p style='font-size:-1px'>pitch",
+    "<style>.k, :bogus {display:none}</style><p class=k>pitch",
+    "<style type=text/plain>.k{display:none}</style><p class=k>pitch",
+    "<style>.k{display:none} .k:not(:hover){display:block}</style><p class=k>pitch",
+    "pi<span style='display:inline-block'>t</span>ch",
     "<noscript>pitch</noscript>",
     "<svg><text y=20>pitch</text></svg>",
 ]
@@ -117,7 +139,11 @@ def test_chromium_agrees(monkeypatch):
         "<style>p{display:none} @media (max-width:600px){p{display:block}}</style><p>pitch",
         "<p style='color:#fff;background:url(a.png)'>pitch",
         "<p style='color:#fff;position:absolute'>pitch",
-        "<p style='opacity:0;animation:appear 1s forwards'>pitch",
+        "<style>@keyframes a {to {opacity:1}}</style><p style='opacity:0;animation:a 1s forwards'>pitch",
+        "<p style='background:linear-gradient(red,blue);background-clip:text;color:transparent'>pitch",
+        "<!doctype html><style>.A{display:none}</style><p class=a style='font-size:2'>pitch",
+        "<body style='height:0;overflow:hidden'>pitch",
+        "<input type=submit value=pitch>",
     ],
 )
 def test_what_some_reader_may_show_is_read(page):
@@ -164,6 +190,24 @@ HEAVY = {
 def test_a_page_made_to_stall_the_parser_keeps_no_words_from_us(name):
     assert not bounds.is_light(HEAVY[name].encode())
     assert "pitch" in text_of(html(f"{HEAVY[name]} pitch"))
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [
+        " " * 500_000,
+        f"<!--{'a' * 500_000}-->",
+        "<style>"
+        + "".join(f"p:nth-last-of-type({n}n){{color:red}}" for n in range(9))
+        + "</style>"
+        + "<p>." * 1000,
+        "<style>" + "".join(f"[a{n}]{{color:red}}" for n in range(4000)) + "</style>",
+    ],
+    ids=len,
+)
+def test_filler_turns_no_styling_off(filler):
+    text = text_of(html(f"{filler}<style>.k{{display:none}}</style><p class=k>padding<p>pitch"))
+    assert text.endswith("pitch") and "padding" not in text
 
 
 def test_a_long_honest_page_is_styled_too():

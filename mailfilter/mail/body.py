@@ -2,32 +2,39 @@
 
 import re
 from collections.abc import Iterable
+from time import monotonic
+from typing import TYPE_CHECKING
 
 from . import containers
 from .calendars import calendar_text
-from .charsets import decode_words, to_utf8
+from .charsets import decode_words, is_unnamed, to_utf8
 from .formats import Format, format_of
 from .links import host
 from .mime import Part, Walk, plain, read_part
 from .sandbox import Sandbox
 from .transfer import UUENCODED, from_uuencode
 
+if TYPE_CHECKING:
+    from .html.page import Page
+
 MAX_TEXT = 400_000  # bytes of text and HTML, not counting the images within that
 MAX_HTML = 8 * 2**20  # counting them
 MAX_CONTAINERS, MAX_CONTAINER = 6, 16 * 2**20
 MAX_PAGES = 20
+OWN_SECONDS = 0.05  # for a message's pages; then they go to the sandbox, which reads them alike
 LITTLE = 500  # characters; a message with fewer has its PDF read
 
 _DECLARED = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=["'\s]*([\w:.-]+)""", re.I
 )
-_EMBEDDED = re.compile(
-    rb";base64,[A-Za-z0-9+/]{40}[A-Za-z0-9+/=%\r\n\t]*+(?: ++[A-Za-z0-9+/=\r\n\t]{40,}+)*"
-)
+_EMBEDDED = re.compile(rb";base64,(?:[A-Za-z0-9+/=%]{40,}+\s*+)+")
+_FILLER = re.compile(rb"\s{20,}+|<!--[^-]*+(?:-(?!-!?>)[^-]*+)*(?:--!?>)?")
+_UNCLOSED_SCRIPT = re.compile(rb"<script[^<>]*/>")
 _SOFT_BREAK = re.compile(rb" \r?\n>*+ ?")
 _ARMOUR = re.compile(
     rb"-----BEGIN PGP [A-Z ,/0-9]{1,30}-----[ \t]*\n(?:[A-Za-z]{4,9}: [^\n]{0,80}\n){0,4}"
-    rb"(?:\s*+(?:[A-Za-z0-9+/=]++[ \t]*\n)+\s*+-----END PGP [A-Z ,/0-9]{1,30}-----"
+    rb"(?:\s*+(?:[A-Za-z0-9+/=]{40,}+[ \t]*\n)*"
+    rb"(?:[A-Za-z0-9+/=]++\s*+){0,2}-----END PGP [A-Z ,/0-9]{1,30}-----"
     rb"|\s*+(?:[A-Za-z0-9+/=]{40,}+\n?)+)?"
 )
 
@@ -39,7 +46,7 @@ class Body:
         self.hidden = self.images = 0
         self._texts: list[str] = []
         self._pdfs: list[Part] = []
-        self._sandbox = sandbox
+        self._sandbox, self._seconds = sandbox, OWN_SECONDS
         self._room, self._containers, self._pages = MAX_TEXT, MAX_CONTAINERS, MAX_PAGES
         self._read(parts)
         for part in self._pdfs:
@@ -67,6 +74,10 @@ class Body:
                 self._add(to_utf8(text, part.parameter(b"charset")))
             elif kind == "pdf":
                 self._pdfs.append(part)
+            elif kind == "message":
+                self._containers -= 1
+                entity = part.content(self._room * 4) if self._containers >= 0 else b""
+                self._read(Walk().leaves(plain(entity, b"message/rfc822")))
             elif kind == "other":
                 self.images += part.type.startswith(b"image/")
             elif entity := self._open(part, kind):
@@ -97,27 +108,40 @@ class Body:
         self._read(files)
 
     def _read_html(self, part: Part) -> None:
-        from .html import bounds, page
-
         data, charset = part.content(MAX_HTML), part.parameter(b"charset")
         if data.find(b";base64,") >= 0:
             data = _EMBEDDED.sub(b";base64,", data)
-        if charset.lower() in (b"", b"us-ascii") and (own := _DECLARED.search(data, 0, 8000)):
+        if len(data) > self._room:
+            data = _FILLER.sub(lambda match: b" " * match[0][:1].isspace(), data, 10_000)
+        if part.type != b"text/html" and data.startswith(b"<?xml"):
+            data = _UNCLOSED_SCRIPT.sub(b"", data)  # which in HTML would take all that follows
+        if is_unnamed(charset) and (own := _DECLARED.search(data, 0, 8000)):
             # What could be read as ASCII is not UTF-16, whatever it says.
             charset = b"" if own[1].lower().startswith(b"utf-16") else own[1]
-        html = to_utf8(data[: self._room], charset)
-        self._pages -= 1
-        if self._pages >= 0 and bounds.is_light(html):
-            shown: page.Page | None = page.read_page(html)
-        else:
-            shown = self._sandbox.run(page.read_page, html, page.Page) if self._pages >= 0 else None
-        shown = shown or page.strip_tags(html)
+        shown = self._render(html := to_utf8(data[: self._room], charset))
         self._room -= len(html)
         self._texts.append(shown.text.replace("\r", ""))
         self.hosts |= dict.fromkeys(filter(None, map(host, shown.links)))
         self.named_links += shown.named_links
         self.hidden += shown.hidden
         self.images += shown.images
+
+    def _render(self, html: bytes) -> "Page":
+        from .html.bounds import Clock, TooSlowError, is_light
+        from .html.page import Page, read_page, strip_tags
+
+        self._pages -= 1
+        if self._pages < 0:
+            return strip_tags(html)
+        if self._seconds > 0 and is_light(html):
+            started = monotonic()
+            try:
+                return read_page(html, Clock(self._seconds))
+            except TooSlowError:
+                pass
+            finally:
+                self._seconds -= monotonic() - started
+        return self._sandbox.run(read_page, html, Page) or strip_tags(html)
 
     def _add(self, text: bytes, cost: int = 0) -> None:
         self._room -= cost or len(text)

@@ -16,9 +16,9 @@ _SEVEN_BIT = {b"", b"us-ascii", b"utf-8", b"iso-8859-1", b"windows-1252", b"iso-
 # Python give, and some that neither knows.
 _MEANT = {
     "cp932": "shift_jis shiftjis cp943 ms932",
-    "cp949": "euc_kr windows_949 ks_c_5601 uhc",
-    "gb18030": "gbk gb2312 euc_cn windows_936 ms936 x_euc_cn",
-    "big5hkscs": "big5 windows_950",
+    "cp949": "euc_kr ks_c_5601 uhc",
+    "gb18030": "gbk gb2312 euc_cn ms936 x_euc_cn",
+    "big5hkscs": "big5",
     "cp874": "windows_874 ms874",
     "cp1252": "latin_1 ansi x_user_defined",
     "euc_jis_2004": "euc_jp cp51932 eucjp_ms eucjp_win",
@@ -38,7 +38,9 @@ _MARKS = {
 _SHIFTED = re.compile(rb"\x1b\$[)*+].|\x0e((?:[!-~]|\x1b\$[)*+].)*)|\x0f")
 _HIGH = bytes(x | 0x80 for x in range(256))
 _WORD = re.compile(
-    rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?\n]*)\?=(?:[ \t]+(?==\?))?", re.I
+    rb"=\?([\w:.-]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?"
+    rb"([^?\n]*+(?:\?(?!=)[^?\n]*+){0,5})\?=(?:[ \t]+(?==\?))?",
+    re.I,
 )
 
 
@@ -51,9 +53,17 @@ def to_utf8(data: bytes, charset: bytes = b"") -> bytes:
         if data.startswith(mark):
             data, codec = data[len(mark) :], marked
             break
+    if codec == "iso2022_jp_ext":  # Windows also shifts to half-width kana
+        data = data.replace(b"\x0e", b"\x1b(I").replace(b"\x0f", b"\x1b(B")
     if codec == "iso2022_cn":  # RFC 1922, which Python lacks: GB 2312 between shifts, in 7 bits
         data, codec = _SHIFTED.sub(_unshifted, data), "gb18030"
     return data.decode(codec, "replace").encode(errors="replace")
+
+
+def is_unnamed(charset: bytes) -> bool:
+    """Whether a label says nothing, as do us-ascii and unknown-8bit."""
+    label = charset[:40].lower()
+    return label == b"us-ascii" or (_codec(label) == "utf_8" and b"utf" not in label)
 
 
 def decode_words(value: bytes) -> bytes:
@@ -73,7 +83,7 @@ def decode_words(value: bytes) -> bytes:
 @lru_cache(maxsize=200)
 def _codec(label: bytes) -> str:
     """By the WHATWG's labels, and by Python's for the charsets that the web has banned."""
-    own = label.decode("ascii", "ignore").lower()
+    own = re.sub(r"^(?:win(?:dows)?|cp)[-_]?(?=\d)", "cp", label.decode("ascii", "ignore").lower())
     web = LABELS.get(own, "replacement")
     name = normalize_encoding(own if web == "replacement" else web)
     name = aliases.aliases.get(name, name)

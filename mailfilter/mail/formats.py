@@ -7,7 +7,7 @@ from .charsets import to_utf8
 from .mime import Part
 from .transfer import is_binary
 
-Format = Literal["text", "html", "calendar", "pdf", "tnef", "s/mime", "other"]
+Format = Literal["text", "html", "calendar", "pdf", "tnef", "s/mime", "message", "other"]
 
 SNIFFED = 2000  # bytes
 
@@ -19,10 +19,15 @@ _BY_TYPE: dict[bytes, Format] = {
     b"application/pkcs7-mime": "s/mime",
     b"application/x-pkcs7-mime": "s/mime",
 }
-_BY_ENDING: dict[bytes, Format] = {b"p7m": "s/mime", b"p7z": "s/mime", b"txt": "text"}
+_BY_ENDING: dict[bytes, Format] = {
+    b"p7m": "s/mime",
+    b"p7z": "s/mime",
+    b"txt": "text",
+    b"eml": "message",
+}
 _BY_ENDING |= dict.fromkeys(b"htm html shtm shtml xht xhtml hta svg".split(), "html")
 _MARKUP = re.compile(
-    rb"\s*+(?:<\?xml[^>]*+>\s*+|<!--(?s:.*?)-->\s*+){0,9}"
+    rb"\s*+(?:<\?xml[^>]*+>\s*+|<!--(?:[^-]|-(?!->))*-->\s*+){0,9}"
     rb"<(?:!doctype (?:html|svg)|(?:html|head|body|svg|script|meta|div|table|form|p|a)[\s>])",
     re.I,
 )

@@ -31,10 +31,15 @@ _WORD = re.compile(f"[A-Za-z{_ACCENTED}{_FOREIGN}]+")
 _ACCENTED_LETTER = re.compile(f"[{_ACCENTED}]")
 _LATIN = re.compile("[A-Za-z]")
 _ASCII = bytes(range(128))
-_TO_CYRILLIC = str.maketrans("aeopcyxkABEKMHOPCTXY", "аеорсухкАВЕКМНОРСТХУ")
+_TO_CYRILLIC = str.maketrans("aeiopcyxkABEKMHOPCTXY", "аеіорсухкАВЕКМНОРСТХУ")
+_CYRILLIC = re.compile("[\u0400-\u052f]+")
+_SYMBOL = re.compile("[A-Z]*[α-ω][A-Z]*")  # such as TNFα
 # The share of accented letters from which accents are a disguise: where no one language has them
-# all, and where one does. Czech has 0.15. Vietnamese has more, and is known by these letters.
-ACCENTS, _VIETNAMESE = (0.15, 0.33), re.compile("[đươ]")
+# all, and where one does. Czech has 0.15. Vietnamese and Yoruba have more, and these letters.
+ACCENTS, _VIETNAMESE = (
+    (0.15, 0.33),
+    re.compile("[đươṣ\u1ea4-\u1eb7\u1ebe-\u1ec7\u1ed0-\u1ee3\u1ee8-\u1ef1]"),
+)
 _ALPHABETS = ("cp1250", "cp1252", "cp1254", "cp1257", "iso8859_3", "iso8859_16")
 
 
@@ -69,19 +74,18 @@ def _overaccented(text: str, rare: str) -> bool:
 def _one_alphabet(text: str) -> str:
     words = _WORD.findall(text)
     mixed = sum(bool(_MIXED.search(word)) for word in words)
-    foreign = sum(bool(_ANY.search(skeleton(word))) for word in words)  # beyond any doubt
     latin = sum(word.isascii() for word in words)
+    foreign = sum(not _LATIN.search(word) for word in words)
+    certain = sum(bool(_ANY.search(skeleton(word))) for word in words)
 
     def respelt(match: re.Match[str]) -> str:
         word = match[0]
-        if not _MIXED.search(word):
-            disguised = mixed > 3 * foreign + 2 and not _ANY.search(skeleton(word))
-            return skeleton(word) if disguised else word
         as_latin, as_cyrillic = skeleton(word), word.translate(_TO_CYRILLIC)
-        can_be_latin, can_be_cyrillic = not _ANY.search(as_latin), not _LATIN.search(as_cyrillic)
-        if can_be_cyrillic and re.search("[а-яА-Я]", word) and foreign > latin * can_be_latin:
-            return as_cyrillic
-        return as_latin if can_be_latin else word
+        if not _MIXED.search(word):
+            return as_latin if mixed > 3 * certain + 2 and not _ANY.search(as_latin) else word
+        if foreign > latin and certain:
+            return as_cyrillic if _CYRILLIC.fullmatch(as_cyrillic) else word
+        return word if _ANY.search(as_latin) or _SYMBOL.fullmatch(word) else as_latin
 
     return _WORD.sub(respelt, text)
 

@@ -6,6 +6,7 @@ The work is bounded by the limits below, whatever the message holds.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from mmap import MADV_DONTNEED, mmap
 
 from msgspec import Struct, structs
@@ -114,7 +115,7 @@ class Walk:
 
     def __init__(self, into_messages: bool = True) -> None:
         self.into_messages = into_messages
-        self.parts = MAX_PARTS
+        self.parts: float = MAX_PARTS
         self.scan = MAX_SCAN
 
     def leaves(self, part: Part, depth: int = 0) -> Iterator[Part]:
@@ -123,11 +124,7 @@ class Walk:
             forms = [list(self.leaves(child, depth + 1)) for child in self._children(part)]
             if not forms:  # the boundary never appears: readers show the body as text
                 yield structs.replace(part, type=b"text/plain")
-            # Where there is HTML the plain form is not shown, so its words could only mislead.
-            rich = part.type == b"multipart/alternative" and any(map(_has_html, forms))
-            for form in forms:
-                if not (rich and len(form) == 1 and form[0].type == b"text/plain"):
-                    yield from form
+            yield from chain.from_iterable(_shown(part.type, forms))
         elif part.type in _MESSAGE_TYPES and self.into_messages and depth < MAX_DEPTH:
             self.parts -= 1
             inner = _inner(part)
@@ -140,7 +137,7 @@ class Walk:
 
     def _children(self, part: Part) -> list[Part]:
         """By the first of its boundaries that appears."""
-        for boundary in parameter(part.fields.get(b"content-type", b""), b"boundary")[:4]:
+        for boundary in parameter(_whole_type(part), b"boundary")[:4]:
             self.scan -= part.end - part.start
             if self.scan >= 0 and (found := list(self._between(part, boundary.rstrip()))):
                 return found
@@ -151,11 +148,12 @@ class Walk:
         default = b"message/rfc822" if part.type == b"multipart/digest" else b"text/plain"
         start, at = -1, max(part.start - 1, 0)
         while self.parts > 0 and (found := find(raw, delimiter, at, end)) >= 0:
-            self.parts -= 1
             at = found + len(delimiter)
             line, newline, _ = raw[at : min(end, at + 80)].partition(b"\n")
             if line.strip() not in (b"", b"--"):  # only the prefix of another boundary
+                self.parts -= 0.01
                 continue
+            self.parts -= 1
             if start >= 0:
                 yield read_part(raw, min(start, found), found, default)
             if line.startswith(b"--"):
@@ -183,6 +181,30 @@ def _inner(part: Part) -> Part:
         data = part.content(MAX_HEADER)
         return read_part(data, 0, len(data))
     return read_part(part.raw, part.start, part.end)
+
+
+def _whole_type(part: Part) -> bytes:
+    field = part.fields.get(b"content-type", b"")
+    return field if len(field) < 2000 else part.field(b"content-type")
+
+
+def _shown(kind: bytes, forms: list[list[Part]]) -> list[list[Part]]:
+    """Readers show the last HTML alternative, and the root of related parts. The words of the
+    other texts could only mislead."""
+    rich = [form for form in forms if _has_html(form)]
+    if not rich or kind not in (b"multipart/alternative", b"multipart/related"):
+        return forms
+    chosen = rich[-1 if kind == b"multipart/alternative" else 0]
+    return [
+        form
+        for form in forms
+        if form is chosen
+        or (kind == b"multipart/related" and form is forms[0])
+        or not all(
+            x.type.startswith(b"text/") and x.type != b"text/calendar" and not x.filename()
+            for x in form
+        )
+    ]
 
 
 def _has_html(form: list[Part]) -> bool:

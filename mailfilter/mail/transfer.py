@@ -10,7 +10,11 @@ _BREAK = re.compile(rb"=+|\n\r?\n")
 _PADDED_BREAK = re.compile(rb"=[ \t]++(?=\r?\n)")
 _UU_LINE = re.compile(rb"^[!-M][ -`]{2,}", re.M)
 _FROM_UU = bytes(_BASE64[(code - 32) % 64] for code in range(256))
-UUENCODED = re.compile(rb"^begin [0-7]{3,4} (.{1,200})\n((?:[ -`]++\r?\n)+)(?:\s*+end\b)?", re.M)
+UUENCODED = re.compile(
+    rb"^begin [0-7]{3,4} (.{1,200})\n"
+    rb"((?:M[ -`]{60}\n)*(?:[!-L](?:[ -`]{4})+\n)?(?:[ `]\n)?)(?:\s*+end\b)?",
+    re.M,
+)
 
 
 def decode(data: bytes, encoding: bytes) -> bytes:

@@ -6,6 +6,8 @@ overestimate each.
 """
 
 import re
+from math import inf
+from time import monotonic
 
 MAX_BYTES, MAX_TAGS = 250_000, 4000
 MAX_COPIED = 2_000_000  # the bytes of formatting tags that may be open, times the tags
@@ -32,3 +34,19 @@ def is_light(html: bytes) -> bool:
     distinct = set(_FORMATTING.findall(html))
     links = [len(tag) for tag in distinct if tag[1] == ord("a")]
     return (sum(map(len, distinct)) - sum(links) + max(links, default=0)) * tags <= MAX_COPIED
+
+
+class TooSlowError(Exception):
+    pass
+
+
+class Clock:
+    """Styling is quadratic in rules and elements too, and is stopped once that shows."""
+
+    def __init__(self, seconds: float = inf) -> None:
+        self._deadline = monotonic() + seconds
+
+    def check(self, slow: bool = False) -> None:
+        """`slow` says that the next step may take long."""
+        if monotonic() > self._deadline or (slow and self._deadline < inf):
+            raise TooSlowError

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from . import css, selectors
+from .bounds import Clock
 from .looks import Look, inherit
 from .values import RELEVANT, UNKNOWN, Declared
 
-MAX_RULES = 3000
-MAX_TRIES = 50_000  # of a rule on an element, in one page; then only its own attributes count
+LARGE_SHEETS = 40_000  # characters
 CACHED = 1000  # characters. Mail is made from templates, so most styles have been met before
 
 _DISPLAYS = {
@@ -25,12 +25,18 @@ _DISPLAYS = {
 DISPLAY = {tag: display for display, tags in _DISPLAYS.items() for tag in tags.split()}
 _CONTROL = {"color": "#000", "background-color": "#eee", "font-size": "13px"}
 _AFRESH = {"color": UNKNOWN, "font-size": UNKNOWN}
-_DEFAULTS = dict.fromkeys(("button", "select", "textarea"), _CONTROL)
-_DEFAULTS |= {"mark": {"color": "#000", "background-color": "#ff0"}, "svg": _AFRESH}
+_DEFAULTS = dict.fromkeys(("button", "input", "select", "textarea"), _CONTROL)
+_DEFAULTS |= {
+    "mark": {"color": "#000", "background-color": "#ff0"},
+    "svg": _AFRESH,
+    "summary": {"unfolds": "yes"},
+}
+_DEFAULTS |= {tag: {"fills": "the window"} for tag in ("html", "body")}
 _HAVE_DEFAULTS = {"a", "dialog", "table", *_DEFAULTS}
 _PAINTED = ("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee")
 _ATTRIBUTES = {
-    "hidden", "color", "size", "text", "bgcolor", "background", "display", "visibility", "opacity"
+    "hidden", "popover", "color", "size", "text",
+    "bgcolor", "background", "display", "visibility", "opacity"
 }  # fmt: skip
 
 Attributes = Mapping[str, str | None]
@@ -41,17 +47,22 @@ class _Entry(NamedTuple):
     rank: tuple[tuple[int, int, int], int]
     selector: selectors.Selector
     rule: css.Rule
+    simple: bool  # the key says it all
 
 
 class Cascade:
-    def __init__(self, tree: LexborHTMLParser, quirks: bool) -> None:
-        self._matcher, self._quirks, self._tries = selectors.Matcher(tree), quirks, MAX_TRIES
-        self._entries: dict[str, list[_Entry]] = {}
+    def __init__(self, tree: LexborHTMLParser, quirks: bool, clock: Clock) -> None:
+        self._matcher, self._clock = selectors.Matcher(tree, clock), clock
         self._link = ((tree.body and tree.body.attributes.get("link")) or "#00e").lower()[:60]
-        sheets = [(x.text(), x.attributes.get("media") or "") for x in tree.tags("style")]
-        self._small = sum(len(sheet) + len(media) for sheet, media in sheets) < 30 * CACHED
-        if sheets:
-            self._entries = (_known_index if self._small else _index)(tuple(sheets))
+        sheets = tuple(
+            (node.text(), node.attrs.get("media") or "")
+            for node in tree.tags("style")
+            if (node.attrs.get("type") or "text/css").lower() == "text/css"
+        )
+        small = sum(len(sheet) + len(media) for sheet, media in sheets) < LARGE_SHEETS
+        clock.check(slow=not small)
+        self._entries = (_known_index if small else _index)(sheets)
+        self.root = Look(quirks, animated=any("keyframes" in sheet for sheet, _ in sheets))
 
     def styled(self, parent: Look, node: LexborNode, tag: str, attributes: Attributes) -> Styled:
         style = attributes.get("style") or ""
@@ -63,23 +74,23 @@ class Cascade:
             hints = tuple(self._defaults(tag, attributes).items())
         if not (style or rules or hints):
             return parent, DISPLAY.get(tag, "inline")
-        small = len(style) < CACHED and len(rules) < 20 and self._small
-        return (_known_styled if small else _styled)(parent, tag, hints, rules, style)
+        size = len(style) + sum([len(rule.body) for rule in rules]) if rules else len(style)
+        return (_known_styled if size < CACHED else _styled)(parent, tag, hints, rules, style)
 
     def _rules(self, node: LexborNode, tag: str, attributes: Attributes) -> tuple[css.Rule, ...]:
-        keys = [tag, "*"]
-        if classes := attributes.get("class"):
-            keys += {f".{name}" for name in classes.lower().split()}
-        if name := attributes.get("id"):
+        classes, name = attributes.get("class") or "", attributes.get("id") or ""
+        keys = [tag, "*", *{f".{x}" for x in classes.lower().split()}] if classes else [tag, "*"]
+        if name:
             keys.append(f"#{name.lower()}")
+        plain = (written := classes + name) == written.lower()  # or the case may matter
         found: list[_Entry] = []
         for key in keys:
-            if (entries := self._entries.get(key)) and self._tries > 0:
-                self._tries -= len(entries)
+            if entries := self._entries.get(key):
+                self._clock.check()
                 matches = self._matcher.matches
-                found += [x for x in entries if x.selector.simple or matches(x.selector, node)]
-        found.sort()
-        return tuple([entry.rule for entry in found])
+                found += [x for x in entries if (plain and x.simple) or matches(x.selector, node)]
+        found.sort(reverse=True)
+        return tuple({entry.rule: None for entry in found})[::-1]
 
     def _defaults(self, tag: str, attributes: Attributes) -> Declared:
         """The browser's own, from HTML's "Rendering" section."""
@@ -88,7 +99,7 @@ class Cascade:
         if tag == "dialog":
             return {} if "open" in attributes else {"display": "none"}
         if tag == "table":
-            return _AFRESH if self._quirks else {}
+            return _AFRESH if self.root.quirks else {}
         return _DEFAULTS.get(tag, {})
 
 
@@ -106,7 +117,7 @@ def _presented(tag: str, attributes: Attributes) -> Declared:
         own["background-color"] = given["bgcolor"]
     if tag in _PAINTED and given.get("background"):
         own["background-image"] = UNKNOWN
-    if "hidden" in given:
+    if "hidden" in given or "popover" in given:
         own["display"] = "none"
     return own
 
@@ -117,9 +128,11 @@ def _index(sheets: tuple[tuple[str, str], ...]) -> dict[str, list[_Entry]]:
     for sheet, media in sheets:
         for rule in css.rules(sheet, css.matching_screens(media.lower())):
             for selector in selectors.parse(rule.selectors) if RELEVANT.search(rule.body) else ():
-                if (order := order + 1) > MAX_RULES:
-                    return entries
-                entry = _Entry((selector.specificity, order), selector, rule._replace(selectors=""))
+                order += 1
+                simple = selector.compounds == [("", selector.key)]
+                entry = _Entry(
+                    (selector.specificity, order), selector, rule._replace(selectors=""), simple
+                )
                 entries.setdefault(selector.key, []).append(entry)
     return entries
 

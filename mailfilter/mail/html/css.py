@@ -17,7 +17,7 @@ _NOISE = re.compile(
 _PUNCTUATION = re.compile("[{};]")
 _BRACE = re.compile("([{}])")
 _IMPORTANT = re.compile(r"!\s*important\s*$")
-_FEATURE = re.compile(r"\(\s*([\w-]+)\s*(?::([^()]*))?\)")
+_FEATURE = re.compile(r"\(\s*+([\w-]++)\s*+([:<>=]*+)([^()]*+)\)")
 
 
 class Rule(NamedTuple):
@@ -78,18 +78,18 @@ def _quiet(match: re.Match[str]) -> str:
 def _within(at_rule: str, screens: tuple[int, ...]) -> tuple[int, ...]:
     if at_rule.startswith("@media"):
         return matching_screens(at_rule[6:], screens)
-    # We cannot tell whether a reader supports something, so it counts for one of them.
-    return (
-        screens[:1] if at_rule.startswith("@supports") else screens * at_rule.startswith("@layer")
-    )
+    # Which readers support something we cannot tell, so this follows the newest.
+    supported = at_rule.startswith("@supports") and "not" not in at_rule
+    return screens if supported or at_rule.startswith("@layer") else ()
 
 
 def _holds(query: str, width: int) -> bool:
     words = set(_FEATURE.sub(" ", query).split())
     holds = words <= {"not", "only", "all", "screen", "and"}
-    for name, value in _FEATURE.findall(query):
-        if name.endswith("width") and (limit := length(value.strip())) is not None:
-            holds &= limit <= width if name.startswith("min") else width <= limit
+    for name, sign, value in _FEATURE.findall(query):
+        size = {"width": width, "height": 800}.get(name.rpartition("-")[2])
+        if size and (limit := length(value.strip())) is not None:
+            holds &= limit <= size if name.startswith("min") or ">" in sign else size <= limit
         else:  # such as dark mode or a sharp screen: take it for the phone's
             holds &= width == SCREENS[0]
     return holds != ("not" in words)

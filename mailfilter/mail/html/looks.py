@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from .values import FONT, Colour, Declared, colour, length
+from .values import FONT, Colour, Declared, colour, colour_in, length
 
 SMALLEST_FONT, SMALLEST_BOX = 3, 3  # pixels
 LEAST_CONTRAST = 0.08  # in any of red, green and blue: #eee on white has 0.067
@@ -13,21 +13,29 @@ OFF_SCREEN, FAR_INDENT = (-900, 5000), -4000
 
 _NO_BOX = ("inline", "contents", "table")  # these grow with their content
 _CLIPPING = ("hidden", "clip", "auto", "scroll")
-_OUTLINES = ("text-shadow", "-webkit-text-stroke", "-webkit-text-fill-color")
+_OUTLINES = ("text-shadow", "-webkit-text-stroke")
+_OVERFLOWS, _SIZES = ("overflow-x", "overflow-y"), ("height", "min-height", "padding-top")
 _RARE = {
     *_OUTLINES,
     *"""all animation animation-name clip clip-path content-visibility filter opacity overflow-x
-    overflow-y position text-indent transform visibility""".split(),
+    overflow-y position text-indent transform visibility background-clip
+    -webkit-background-clip scale unfolds""".split(),
 }
 _SHRUNK = re.compile(r"(?:scale[xy]?|opacity)\(\s*0*\.?0[\d%]?\s*[,)]")
-_MOVED = re.compile(r"translate[xy]?\(([^(),]*),?([^(),]*)\)")
-_ROUND_CLIP = re.compile(r"inset\(\s*(?:[5-9]\d|100)%\s*\)|circle\(\s*0[a-z%]*[\s)]")
+_MOVED = re.compile(r"translate(?:[xy]|3d)?\(([^(),]*+),?([^(),]*+)[,)]")
+_ROUND_CLIP = re.compile(
+    r"inset\(\s*(?:[5-9]\d|100)%\s*\)|polygon\([0px%\s,]*\)|circle\(\s*0[a-z%]*[\s)]"
+)
 
 
 class Look(NamedTuple):
+    quirks: bool  # the page has no doctype
+    animated: bool  # it has keyframes
     gone: bool = False  # for good: nothing inside can show itself again
     invisible: bool = False
     clipped: bool = False
+    flat: bool = False  # clipped to the height of its lines, which is none
+    folded: bool = False  # in closed <details>
     font: float = FONT
     opacity: float = 1
     ink: Colour | None = (0, 0, 0, 1)  # None if unknown
@@ -41,45 +49,68 @@ class Look(NamedTuple):
 
 def inherit(parent: Look, own: Declared) -> Look:
     """`own` always has a `display`."""
-    get = own.get
-    gone, invisible, clipped, font, opacity, ink, paper, outlined, x, y, indent, _ = parent
-    if gone:
+    if parent.gone:
         return parent
-    gone = own["display"] == "none"
-    if get("font-size", "inherit") not in ("inherit", "unset", "smaller", "larger"):
-        font = _or(length(own["font-size"], font), FONT)
-        if font and parent.font == FONT and own["font-size"].endswith(("%", "em")):
-            font = max(font, 6)  # browsers keep a share of the reader's own size legible
-    if get("color"):
-        ink = colour(own["color"])
+    get, gone = own.get, own["display"] == "none"
+    invisible, clipped, flat, folded, font, opacity, ink, paper, outlined, x, y, indent = parent[
+        3:-1
+    ]
+    if "font-size" in own:
+        font = _font(parent, own["font-size"])
+    if painted := get("-webkit-text-fill-color") or get("color"):
+        ink = colour(painted)
     loose = get("position") in ("absolute", "fixed")
     boxed = loose or get("float", "none") != "none" or not _grows(own["display"])
     right, down = _offset(own, font, boxed)
     x, y = x + right, y + down
     # What lies behind an element that has left its place, we cannot tell.
     paper = _paper(None if loose or min(right, down) < -font else paper, own)
+    flat = flat and length(get("line-height", "0")) == 0
     if not _RARE.isdisjoint(own):
-        if not gone and ("all" in own or get("animation", get("animation-name", "none")) != "none"):
-            return Look(ink=None, paper=None)
+        moves = parent.animated and get("animation", get("animation-name", "none")) != "none"
+        if not gone and (moves or "all" in own):
+            return Look(parent.quirks, parent.animated, ink=None, paper=None)
         gone = gone or _vanishes(own, loose, boxed)
         opacity *= min(1, _or(length(get("opacity", "1"), whole=1), 1))
         if get("visibility", "inherit") not in ("inherit", "unset"):
             invisible = own["visibility"] in ("hidden", "collapse")
-        clipped = (clipped and not loose) or (boxed and _too_small(own, font))
-        outlined = outlined or any(get(name, "none") != "none" for name in _OUTLINES)
+        clips = boxed and "fills" not in own and any(get(x) in _CLIPPING for x in _OVERFLOWS)
+        clipped = (clipped and not loose) or (clips and _too_small(own, font))
+        flat = flat or (clips and not {*_SIZES} & {*own} and length(get("line-height", "")) == 0)
+        folded = folded and "unfolds" not in own
+        outlined = outlined or _has_outline(own, paper)
         indent = _or(length(get("text-indent", ""), font), indent) if boxed else indent
     shown = (
-        not (gone or invisible or clipped)
+        not (gone or invisible or clipped or flat or folded)
         and font >= SMALLEST_FONT
         and OFF_SCREEN[0] < min(x, y) <= max(x, y) < OFF_SCREEN[1]
         and indent > FAR_INDENT
         and opacity * (1 if outlined else _contrast(ink, paper)) >= LEAST_CONTRAST
     )
-    return Look(gone, invisible, clipped, font, opacity, ink, paper, outlined, x, y, indent, shown)
+    states = gone, invisible, clipped, flat, folded
+    return Look(*parent[:2], *states, font, opacity, ink, paper, outlined, x, y, indent, shown)
+
+
+def _font(parent: Look, size: str) -> float:
+    bare = size[-1:].isdigit() and length(size) != 0  # without a unit
+    if size in ("inherit", "unset", "smaller", "larger") or (bare and not parent.quirks):
+        return parent.font
+    font = _or(length(size, parent.font), FONT)
+    if font and parent.font == FONT and size.endswith(("%", "em")):
+        return max(font, 6)  # browsers keep a share of the reader's own size legible
+    return font
+
+
+def _has_outline(own: Declared, paper: Colour | None) -> bool:
+    if any(own.get(f"{prefix}background-clip") == "text" for prefix in ("", "-webkit-")):
+        return True
+    edges = [own[name] for name in _OUTLINES if own.get(name, "none") != "none"]
+    return any(_contrast(colour_in(edge), paper) >= LEAST_CONTRAST for edge in edges)
 
 
 def _vanishes(own: Declared, loose: bool, boxed: bool) -> bool:
     effects = own.get("filter", "") + own.get("transform", "") * boxed
+    effects += f"scale({own['scale']})" if boxed and "scale" in own else ""
     return (
         own.get("content-visibility") == "hidden"
         or bool(_SHRUNK.search(effects) or _ROUND_CLIP.match(own.get("clip-path", "")))
@@ -99,12 +130,10 @@ def _too_small(own: Declared, font: float) -> bool:
     def pixels(name: str, default: float) -> float:
         return _or(length(own.get(name, ""), font, whole=1000), default)
 
-    if own.get("overflow-x") not in _CLIPPING and own.get("overflow-y") not in _CLIPPING:
+    if any(own.get(name, "0")[:1] not in "0n" for name in ("flex", "flex-grow", "flex-basis")):
         return False
     for size, sides in (("height", ("top", "bottom")), ("width", ("left", "right"))):
         room = max(min(pixels(size, 1000), pixels(f"max-{size}", 1000)), pixels(f"min-{size}", 0))
-        if size == "height" and size not in own and pixels("line-height", 1) == 0:
-            room = pixels("min-height", 0)
         if room + sum(pixels(f"padding-{side}", 0) for side in sides) < SMALLEST_BOX:
             return True
     return False
@@ -131,7 +160,7 @@ def _offset(own: Declared, font: float, boxed: bool) -> tuple[float, float]:
 
 
 def _paper(behind: Colour | None, own: Declared) -> Colour | None:
-    if own.get("background-image", "none") != "none":
+    if own.get("background-image", "none") != "none" or "inset" in own.get("box-shadow", ""):
         return None
     if "background-color" not in own:
         return behind

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from .bounds import Clock
 from .cascade import DISPLAY, Cascade
 from .looks import Look
 
@@ -38,10 +39,10 @@ class _Element(NamedTuple):
     link: str
 
 
-def read_page(html: bytes) -> Page:
+def read_page(html: bytes, clock: Clock | None = None) -> Page:
     """From UTF-8. Its time and memory are bounded only for what `bounds.is_light` passes."""
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    element = _Elements(Cascade(tree, quirks=not _DOCTYPE.match(html))).of
+    element = _Elements(Cascade(tree, not _DOCTYPE.match(html), clock or Clock())).of
     page, pieces = Page(), list[str]()
     block, in_word = 0, False
     for node in tree.root.traverse(include_text=True) if tree.root else ():
@@ -62,7 +63,10 @@ def read_page(html: bytes) -> Page:
         if in_word and tag in DISPLAY and element(node).block == node.mem_id:
             pieces.append(" ")
             in_word = False
-        if tag in _TARGETS:
+        if tag == "input" and node.attrs.get("type") in ("submit", "button", "text"):
+            look = element(node).look
+            pieces.append(f"{node.attrs.get('value') or ''} " * bool(look and look.shown))
+        elif tag in _TARGETS:
             page.images += tag == "img"
             if len(page.links) < MAX_LINKS and (target := node.attrs.get(_TARGETS[tag])):
                 page.links.append(target[:300])
@@ -77,7 +81,7 @@ def strip_tags(html: bytes) -> Page:
 
 class _Elements:
     def __init__(self, cascade: Cascade) -> None:
-        self._styled = cascade.styled
+        self._styled, self._root = cascade.styled, cascade.root
         self._known: dict[int, _Element] = {}
 
     def of(self, node: LexborNode | None) -> _Element:
@@ -86,7 +90,7 @@ class _Elements:
             unknown.append(node)
             node = node.parent
         if node is None or found is None:
-            found = _Element(Look(), 0, "")
+            found = _Element(self._root, 0, "")
         for node in reversed(unknown):
             tag = node.tag or ""
             if found.look is None or tag in _UNRENDERED:
@@ -94,7 +98,10 @@ class _Elements:
             elif tag[0] != "-":
                 attributes = node.attributes
                 look, display = self._styled(found.look, node, tag, attributes)
+                if tag == "details" and "open" not in attributes:
+                    look = look._replace(folded=True, shown=False)
                 joins = look.gone or display in ("inline", "contents")
+                joins |= display == "inline-block" and tag == "span"  # as parts of a word can be
                 link = (tag == "a" and attributes.get("href")) or found.link
                 found = _Element(look, found.block if joins else node.mem_id, link[:300])
             known[node.mem_id] = found

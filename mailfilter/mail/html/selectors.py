@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-MAX_SEARCHES, MAX_STEPS = 300, 100_000  # in one page; then selectors match nothing more
+from .bounds import Clock
 
 _COMPOUND = re.compile(r"([\s>+~]*+)((?:[^\s>+~,\[(]|\[[^\]]*+\]?|\([^()]*+\)?)+|,)")
 _NAME = re.compile(r"[.#]?[\w-]+|\*")
 _PIECE = re.compile(r"\[[^\]]*\]|\([^()]*\)|[.#:]*(?:[\w-]|\\.)+")
-# What holds of no element at rest, and what only the parser's engine could follow.
+# What is no element, and what only the parser's engine could follow.
 _UNMATCHED = re.compile(
-    r"::|:(?:before|after|first-l|hover|focus|active|visited|has\()"
-    r"|:(?!nth-)[\w-]+\([^()]*[^\s(,]\s*[\s>+~]\s*[^\s),]|\([^)]*\(",
+    r"::|:(?:before|after|first-l|has\()|:(?!nth-)[\w-]+\([^()]*[^\s(,]\s*[\s>+~]\s*[^\s),]|\([^)]*\(",
+    re.I,
+)
+# One of these makes a browser drop the whole rule.
+_UNKNOWN_PSEUDO = re.compile(
+    r"(?<![\\:])::?+(?!-webkit-|(?:first|last|nth|only|focus|any)-|(?:active|after|before|checked|disabled"
+    r"|empty|enabled|focus|has|hover|is|lang|link|marker|not|placeholder|root|selection|target"
+    r"|visited|where)\b)",
     re.I,
 )
 
@@ -28,13 +34,10 @@ class Selector(NamedTuple):
     specificity: tuple[int, int, int]
     key: str  # an #id, .class or tag that a matching element has, or *
 
-    @property
-    def simple(self) -> bool:
-        """Whether the key says it all."""
-        return len(self.compounds) == 1 and self.compounds[0][1].lower() == self.key
-
 
 def parse(selectors: str) -> Iterator[Selector]:
+    if ":" in selectors and _UNKNOWN_PSEUDO.search(re.sub(r"\[[^\[\]]*\]", "", selectors)):
+        return
     compounds: list[tuple[str, str]] = []
     for combinator, compound in _COMPOUND.findall(f"{selectors},"):
         if compound != ",":
@@ -52,8 +55,8 @@ def parse(selectors: str) -> Iterator[Selector]:
 
 
 class Matcher:
-    def __init__(self, tree: LexborHTMLParser) -> None:
-        self._tree, self._steps = tree, MAX_STEPS
+    def __init__(self, tree: LexborHTMLParser, clock: Clock) -> None:
+        self._tree, self._clock = tree, clock
         self._found: dict[str, set[int]] = {}
 
     def matches(self, selector: Selector, node: LexborNode) -> bool:
@@ -70,19 +73,20 @@ class Matcher:
         return True
 
     def _elements(self, compound: str) -> set[int]:
-        if compound not in self._found and len(self._found) < MAX_SEARCHES:
+        if compound not in self._found:
+            self._clock.check()
             try:
                 self._found[compound] = {node.mem_id for node in self._tree.css(compound)}
             except SelectolaxError:
                 self._found[compound] = set()
-        return self._found.get(compound, set())
+        return self._found[compound]
 
     def _related(self, nodes: list[LexborNode], combinator: str) -> dict[int, LexborNode]:
+        self._clock.check()
         found: dict[int, LexborNode] = {}
         for start in nodes:
             node: LexborNode | None = start
-            while node is not None and self._steps > 0:
-                self._steps -= 1
+            while node is not None:
                 node = node.prev if combinator in ("+", "~") else node.parent
                 if node is not None and node.is_element_node:
                     met, found[node.mem_id] = node.mem_id in found, node

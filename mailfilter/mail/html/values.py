@@ -23,36 +23,54 @@ _DISPLAY = re.compile(
     r"none|block|contents|list-item|grid|(?:inline|table|flex|flow|ruby|-webkit-)[\w -]*"
 )
 _INHERITING = ("inherit", "unset", "currentcolor")
+_OPEN = ("initial", "revert", "canvastext", "windowtext", *_INHERITING)
+_VISIBILITIES = ("visible", "hidden", "collapse")
 _SIDES = ("top", "right", "bottom", "left")
-_AS_WRITTEN = set(
-    """visibility content-visibility opacity font-size line-height height max-height min-height
-    width max-width min-width overflow-x overflow-y position float top right bottom left margin-top
-    margin-left padding-top padding-right padding-bottom padding-left text-indent clip clip-path
-    transform filter text-shadow -webkit-text-stroke -webkit-text-fill-color background-image
-    animation animation-name""".split()
+_LENGTHS = set(
+    """opacity font-size line-height height max-height min-height width max-width min-width
+    top right bottom left margin-top margin-left padding-top padding-right padding-bottom
+    padding-left text-indent""".split()
 )
+_AS_WRITTEN = set(
+    """content-visibility overflow-x overflow-y position float clip clip-path transform scale filter
+    text-shadow box-shadow -webkit-text-stroke background-image background-clip
+    -webkit-background-clip flex flex-grow flex-basis animation animation-name""".split()
+)
+_COLOURS = {"color", "background-color", "-webkit-text-fill-color"}
+_KEYWORD = re.compile(r"auto|none|normal|medium|(?:x+-)?(?:small|large)(?:e?r)?|\w+-content")
+_FUNCTION = re.compile(
+    r"(?:var|calc|min|max|clamp|env|attr|color|color-mix|light-dark|(?:ok)?l\w\w)\("
+)
+_CALCULATED = re.compile(r"calc\(\s*([^\s()]+)\s*\)")
+LONGEST = 200  # characters of a value that are looked at
 _SHORTHANDS = {"background", "font", "overflow", "margin", "padding", "all"}
-PROPERTIES = _AS_WRITTEN | _SHORTHANDS | {"display", "color", "background-color"}
+PROPERTIES = _LENGTHS | _AS_WRITTEN | _COLOURS | _SHORTHANDS | {"display", "visibility"}
 RELEVANT = re.compile(
-    "display|visib|opac|font|color|backg|height|width|overf|posit|margin|indent|clip|transf|filt",
+    "display|visib|opac|font|color|backg|height|width|overf|posit|margin|indent|clip|transf|filt|scale|shadow|flex",
     re.I,
 )
 
 
 def longhands(name: str, value: str) -> Declared:
     """What one declaration sets. As in a browser, an invalid one sets nothing."""
+    if name == "background":
+        image = any(word in value for word in ("url(", "gradient(", "var("))
+        paint = next((x for x in _WORD.findall(value[:LONGEST]) if colour(x)), "transparent")
+        return {"background-color": paint, "background-image": UNKNOWN if image else "none"}
+    value = plain[1] if (plain := _CALCULATED.fullmatch(value)) else value[:LONGEST]
     if name in _AS_WRITTEN:
         return {name: value}
-    if name == "display":
-        return {name: value} if _DISPLAY.fullmatch(value) or _is_open(value) else {}
-    if name in ("color", "background-color"):
+    if name in _LENGTHS:
+        pixels = length(value)
+        valid = _KEYWORD.fullmatch(value) if pixels is None else pixels >= 0 or name != "font-size"
+        return {name: value} if valid or _is_open(value) else {}
+    if name in ("display", "visibility"):
+        valid = _DISPLAY.fullmatch(value) if name == "display" else value in _VISIBILITIES
+        return {name: value} if valid or _is_open(value) else {}
+    if name in _COLOURS:
         if value in _INHERITING:
-            return {name: "" if name == "color" else UNKNOWN}
+            return {name: UNKNOWN if name == "background-color" else ""}
         return {name: value} if colour(value) or _is_open(value) else {}
-    if name == "background":
-        colours = [word for word in _WORD.findall(value)[:12] if colour(word)] or ["transparent"]
-        image = any(word in value for word in ("url(", "gradient(", "var("))
-        return {"background-color": colours[0], "background-image": UNKNOWN if image else "none"}
     if name == "font" and value == "inherit":
         return {"font-size": value}
     if name == "font":
@@ -82,6 +100,10 @@ def _length(value: str, font: float, whole: float | None) -> float | None:
     return number * _PIXELS[unit] if unit in _PIXELS else None
 
 
+def colour_in(value: str) -> Colour | None:
+    return next(filter(None, map(colour, _WORD.findall(value))), None)
+
+
 def colour(value: str) -> Colour | None:
     return _colour(value) if len(value) < 60 else None
 
@@ -103,4 +125,4 @@ def _colour(value: str) -> Colour | None:
 
 def _is_open(value: str) -> bool:
     """Whether a browser may well take a value that we do not."""
-    return "(" in value or value in ("initial", "revert", "canvastext", "windowtext", *_INHERITING)
+    return value in _OPEN or bool(_FUNCTION.search(value))
