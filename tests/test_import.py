@@ -122,7 +122,12 @@ LAYOUTS = {
         "spam/Maildir/.Gel&APY-schte Elemente.Archiv": "trash", "spam/Maildir/.迷惑メール": "junk",
         "spam/Maildir/.Courrier ind&AOk-sirable": "junk", "spam/Maildir/.Itens Enviados": "sent",
     },
-    "users without a home": {"ann": "inbox", "spam": "unknown", "ann/.Spam": "junk", "archive": "unknown"},
+    "users without a home": {"ann": "inbox", "spam": "unknown", "ann/.Spam": "junk", "archive": "unknown",
+        "sent": "unknown", "quarantine": "unknown"},
+    "names that may mean the opposite": {
+        "a": "inbox", "a/.Junk.Not spam": "unknown", "a/.Junk.2020": "junk", "a/.Junk-1": "junk",
+        "a/.Archive.Spam reports": "unknown", "a/.Archive.Work": "archive",
+    },
     "folders as directories": {
         "ann": "inbox", "ann/Junk": "junk", "ann/Archives/2020": "archive", "ann/Work": "unknown",
     },
@@ -146,11 +151,29 @@ def test_a_folder_that_is_named_by_itself_keeps_its_role(site, server):
 
 
 def test_it_can_be_told_other_names(site, server):
-    for folder in ("", ".Junk", ".Trash", ".Work.2020", ".Phish", ".Archive", ".Old.Sent"):
+    for folder in (
+        "",
+        ".Junk",
+        ".Trash",
+        ".Work.2020",
+        ".Phish",
+        ".Archive",
+        ".Old.Sent",
+        ".Xspam",
+    ):
         maildir(server / folder, "ham", 1)
     assert "--ham '*'" in site.run("import", server, "--dry-run")
     found = roles(site, server, "--ham", "*", "--spam", "phish", "--skip", "Arch*")
-    assert list(found.values()) == ["inbox", "skipped", "junk", "sent", "junk", "trash", "archive"]
+    assert list(found.values()) == [
+        "inbox",
+        "skipped",
+        "junk",
+        "sent",
+        "junk",
+        "trash",
+        "archive",
+        "unknown",
+    ]
 
 
 def test_a_thunderbird_profile(site):
@@ -170,7 +193,7 @@ def test_a_thunderbird_profile(site):
 
 def test_a_takeout_file(site):
     labels = ["Inbox,Opened", "Archived", "Spam,Unread", "Trash,Inbox", "Sent", "Drafts",
-              '"Spam, or not",Work', "=?UTF-8?B?0KHQv9Cw0Lw=?="]  # fmt: skip
+              '"Spam, or not",Opened', "=?UTF-8?B?0KHQv9Cw0Lw=?=", "Ruslpóstur"]  # fmt: skip
     raws = [
         b"X-GM-THRID: 1\r\nX-Gmail-Labels: %b\r\n%b" % (x.encode(), mail.message("ham", number))
         for number, x in enumerate(labels)
@@ -209,4 +232,7 @@ def test_bad_input(site, server):
     )
     assert site.json("import", server)[0]["known"] == 1
     (server / "bob/mailboxes/INBOX/dbox-Mails").mkdir(parents=True)
-    assert "doveadm backup" in site.error("import", server)
+    (server / "Archive.mbox.gz").write_bytes(b"\x1f\x8bcut")
+    status, out, err = site.attempt("import", server, "--spam", "nosuch")
+    assert status == 0 and "doveadm backup" in err and "no folder is called nosuch" in err
+    assert "doveadm backup" in site.error("import", server / "bob")

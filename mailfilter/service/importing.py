@@ -69,7 +69,10 @@ class Import:
         found = {_real(x.name): x for place in places for x in self._folders(place)}
         self.folders = survey(found.values(), roles, limit, self._site.progress)
         if not self.folders:
-            raise UserError(f"found no Maildir, mbox or folder of messages in {', '.join(places)}")
+            nothing = f"found no Maildir, mbox or folder of messages in {', '.join(places)}"
+            raise UserError("; ".join([nothing, *self.skipped.counts]))
+        for pattern in sorted(roles.unused):
+            self._site.progress.note(f"warning: no folder is called {pattern}")
 
     def learn(self, suspects: int) -> Imported:
         site = self._site
@@ -92,7 +95,7 @@ class Import:
             batch[x.place] for x, state in zip(found, news, strict=True) if state != "overruled"
         )
         held_out = measuring.hold_out_newest(site, agreed)
-        misfiled = self._misfiled(batch, wanted, suspects)
+        misfiled = self._misfiled(batch, wanted, suspects) if learned.after.trained else []
         return Imported(learned, news.count("overruled"), correspondents, held_out, misfiled)
 
     def _folders(self, place: str) -> Iterator[Folder]:
@@ -129,7 +132,9 @@ class Import:
         disputed = ham & spam
         for each in found:
             if each.digest in disputed:
-                self.skipped(batch[each.place].name, "filed both as ham and as spam")
+                self.skipped(
+                    batch[each.place].name, "filed both as ham and as spam, so left as it was"
+                )
         return [x for x in found if x.digest not in disputed]
 
     def _news(self, batch: Batch, found: Sequence[_Found]) -> list[str]:

@@ -41,7 +41,9 @@ def survey(
     newest: dict[str, list[tuple[Choice, int]]] = {use: [] for use in USES.values()}
     with progress.task("looking") as tick:
         for folder in folders:
-            surveyed.append(own := Surveyed(folder, roles.of_folder(folder.path, folder.special)))
+            surveyed.append(
+                own := Surveyed(folder, roles.of_folder(folder.path, folder.special, folder.name))
+            )
             for listed in folder.listing() if own.role in (*USES, "unknown") else ():
                 tick()
                 if use := USES.get(_count(own, listed, roles)):
@@ -58,7 +60,8 @@ def _count(own: Surveyed, listed: Listed, roles: Roles) -> Role:
     if listed.marks.deleted:
         own.deleted += 1
         return "trash"
-    labels = listed.marks.labels
-    role = own.role if labels is None or own.role != "unknown" else roles.of_labels(labels)
+    role = "unknown" if listed.marks.labels is None else roles.of_labels(listed.marks.labels)
+    if role == "unknown" or (role in ("inbox", "archive") and own.role != "unknown"):
+        role = own.role
     own.found[role] += 1
     return role

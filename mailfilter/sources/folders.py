@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from itertools import islice
 from typing import NamedTuple
 
 from ..errors import UserError
@@ -18,7 +19,7 @@ from ..mail.mime import read_part
 from .mail_files import FROM_DOVECOT, Message, Skip, read_file
 from .mailboxes import HOUSEKEEPING, entries_of
 from .marks import Marks, of_maildir
-from .roles import Role, decoded, role_of_name
+from .roles import Role, decoded, role_of_name, sounds_like_junk
 
 MAX_DEPTH = 40
 _ENDING = re.compile(r"(?:\.(?:sbd|mbox|mbx|gz|bz2|xz|zst|lz4))+$", re.I)
@@ -67,7 +68,9 @@ class _Files(Folder):
                     yield from self._listed(entry, entry.stat().st_mtime)
 
     def _listed(self, entry: os.DirEntry[str], changed: float) -> Iterator[Listed]:
-        if stamp := _DELIVERED.match(entry.name):  # a copy or a migration makes one of them later
+        if (stamp := _DELIVERED.match(entry.name)) and not entry.name.endswith(
+            ".eml"
+        ):  # a copy or a migration makes one of them later
             yield Listed(min(changed, int(stamp[0])), entry.path, of_maildir(entry.name))
         else:
             for key, message in self.read([entry.path]):
@@ -75,11 +78,7 @@ class _Files(Folder):
 
     def read(self, keys: Collection[str]) -> Iterator[tuple[str, Message]]:
         for key in keys:
-            try:
-                yield from ((key, message) for message in read_file(key, self._skip, single=True))
-            except UserError as error:  # one bad file among a server's millions stops nothing
-                cause = str(error).replace(f" {key}", "", 1).removeprefix(key).strip()
-                self._skip(key, cause if os.path.exists(key) else "moved while the folder was read")
+            yield from ((key, message) for message in _forgiving(key, self._skip, single=True))
 
 
 class _Mbox(Folder):
@@ -89,20 +88,34 @@ class _Mbox(Folder):
 
     def listing(self) -> Iterator[Listed]:
         changed = os.stat(self.name).st_mtime
-        for message in read_file(self.name, self._skip):
+        for message in self._messages(self._skip):
             yield Listed(_arrival(message, changed), _key(message), message.marks)
 
     def read(self, keys: Collection[str]) -> Iterator[tuple[str, Message]]:
-        for message in read_file(self.name, lambda *_: None):
+        for message in self._messages(lambda *_: None):
             if (key := _key(message)) in keys:
                 yield key, message
+
+    def _messages(self, skip: Skip) -> Iterator[Message]:
+        return _forgiving(self.name, skip, single=False)
+
+
+def _forgiving(path: str, skip: Skip, single: bool) -> Iterator[Message]:
+    """One bad file among a server's millions stops nothing."""
+    try:
+        yield from read_file(path, skip, single)
+    except UserError as error:
+        cause = str(error).replace(f" {path}", "", 1).removeprefix(path).strip()
+        skip(path, cause if os.path.exists(path) else "moved while the folder was read")
 
 
 def find_folders(path: str, skip: Skip) -> Iterator[Folder]:
     if not os.path.exists(path):
         raise UserError(f"cannot read {path}: No such file or directory")
     parent, name = os.path.split(os.path.abspath(path))
-    if not os.path.isdir(path):
+    if name in ("cur", "new") and os.path.isdir(path):
+        yield from islice(find_folders(parent, skip), 1)
+    elif not os.path.isdir(path):
         yield _Mbox(path, _mbox_path(parent, name, None), skip)
     else:
         named = role_of_name(_names(name)[0]) != "unknown" or (
@@ -115,7 +128,10 @@ def _walk(place: str, path: tuple[str, ...] | None, skip: Skip, depth: int) -> I
     """`path` is None above an account, and empty at its top."""
     own, maildir, loose, entries = os.path.basename(place), _is_maildir(place), False, []
     if own == "dbox-Mails":
-        raise UserError(f"{place} is in a format that only Dovecot reads: {FROM_DOVECOT}")
+        skip(place, f"in a format that only Dovecot reads: {FROM_DOVECOT}")
+        return
+    if place.endswith("/Mail/Feeds"):  # Thunderbird's news feeds
+        return
     for entry in entries_of(place):
         if entry.is_dir():
             entries += [entry] * (not maildir or entry.name not in ("cur", "new", "tmp"))
@@ -124,10 +140,12 @@ def _walk(place: str, path: tuple[str, ...] | None, skip: Skip, depth: int) -> I
         elif not (maildir or HOUSEKEEPING.match(entry.name)) and _starts_mbox(entry, True):
             entries.append(entry)
     if maildir or loose:
-        usual = maildir and role_of_name(own) == "unknown"
+        usual = maildir and role_of_name(own) == "unknown" and not sounds_like_junk(own)
         yield _Files(place, path or (("INBOX",) if usual else (f"{own} (a user?)",)), maildir, skip)
     roles = {role_of_name(_names(entry.name)[0]) for entry in entries if entry.name[0] != "."}
-    if path is None and (maildir or roles & {"inbox", "sent", "drafts"}):
+    if path is None and (
+        maildir or "inbox" in roles or len(roles & {"sent", "drafts", "trash"}) > 1
+    ):
         path = ()
     for entry in sorted(entries, key=lambda entry: entry.name):
         if not entry.is_dir():

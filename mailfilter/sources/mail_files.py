@@ -52,7 +52,9 @@ class Message(Struct):
 
     @property
     def marks(self) -> Marks:
-        if self.separator is not None:
+        if self.separator is not None or (
+            self.name.endswith(".eml") and "/cur/" in self.name
+        ):  # Thunderbird
             return of_mbox(self.raw)
         return of_emlx(self.trailer) if self.trailer else of_maildir(self.name)
 
