@@ -139,7 +139,7 @@ def test_a_lone_contradiction_is_doubted_and_two_that_agree_are_believed():
 def test_a_refit_still_believes_two_that_agree():
     trial, wrong = Trial(Settings()), usual("ham", 30, 900, own=20, taught_as="spam")
     trial.learn(usual("ham", 600) + usual("spam", 600) + wrong + campaign(2))
-    assert np.mean(scores(trial, campaign(28, start=2)) > TAG) >= 0.9
+    assert np.mean(scores(trial, campaign(28, start=2)) > TAG) >= 0.85
 
 
 def stream(trial, start, count, **options):

@@ -24,7 +24,7 @@ CORRECTIONS = 0.15
 USUAL = (0.3, 0.7)
 # Score 0 lies this far above the midpoint between the sides' hardest quarters. With the threshold
 # of 0.25, that is where errors cost least when tagging a ham counts as missing ten spams.
-CAUTION = 0.17
+CAUTION = 0.15
 # A side that holds little but wrong labels looks like the other side, and would drag the scale
 # far off. So a shift is at most this, plus four times the gap between the sides' medians.
 BLIND_SHIFT = 0.3
