@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from msgspec import Struct, msgpack
 
 from ..bayes.characters import fold
+from .author import Author, read_author
 from .body import Body
 from .charsets import decode_words
 from .identity import content_digest, excerpt_digest
@@ -49,6 +50,7 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     header: str  # header fields and attachments, one to a line
     digest: int  # of the whole message
     gtube: bool = False  # whether the test string is anywhere in it
+    author: Author = Author()
 
     @property
     def document(self) -> tuple[str, str]:
@@ -117,7 +119,8 @@ def take_excerpt(
     if body.hosts:
         text += "\n" + " ".join(body.hosts)[:LINKS]
     names = fields.get(b"from", b""), fields.get(b"message-id", b""), subject, attachments
-    return Excerpt(text, header.replace("\0", " "), content_digest(names, parts), gtube)
+    digest, author = content_digest(names, parts), read_author(top, delivered)
+    return Excerpt(text, header.replace("\0", " "), digest, gtube, author)
 
 
 def _header(fields: dict[bytes, bytes], lower: bytes, attachments: bytes, delivered: bool) -> str:

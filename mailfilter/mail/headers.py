@@ -57,6 +57,10 @@ class Message:
                 header = b"".join((header[:at], lead, tag, space, header[at:]))
         raw, start = self.raw, self._body
         yield b"".join((fields, header[1:], raw[start : start + CHUNK]))
-        for at in range(start + CHUNK, len(raw), CHUNK):
-            yield raw[at : at + CHUNK]
-            unload(raw)
+        yield from pieces_of(raw, start + CHUNK)
+
+
+def pieces_of(raw: Raw, start: int = 0) -> Iterator[bytes]:
+    for at in range(start, len(raw), CHUNK):
+        yield raw[at : at + CHUNK]
+        unload(raw)

@@ -31,7 +31,8 @@ _NOT_A_FIELD = re.compile(rb"\n(?!%b)" % _FIELD_START.pattern)
 _FOLD = re.compile(rb"\n[ \t]++")
 _FIELD = re.compile(
     rb"\n(content-(?:type|transfer-encoding|disposition)|from|to|cc|reply-to|subject|message-id"
-    rb"|list-id) *+: *+(.{0,2000})",
+    rb"|list-id|list-unsubscribe|in-reply-to|references"
+    rb"|x-mailfilter-signals) *+: *+(.{0,2000})",
     re.I,
 )
 _MESSAGE_TYPES = (b"message/rfc822", b"message/global")

@@ -1,31 +1,41 @@
-"""All that is kept of a message that one of our users wrote: none of its text."""
+"""Mail that one of our users wrote, and all that is kept of it: none of its text."""
 
 import re
-from hashlib import sha256
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .envelope import address_in, addresses_in
+from .addresses import addresses_in, normal
+from .author import id_hashes, read_author
 from .mime import Part
 
 MAX_RECIPIENTS = 100  # mail to more is a circular, and they are no correspondents
 
-_ID = re.compile(rb"<([^<>\s]{1,300})>")
+_COMMENT = re.compile(rb"\([^()]*\)")
+_LOGGED_IN = re.compile(rb"from \S+ +by \S+ +with (?:E|UTF8)SMTPS?A\b")
 
 
 class Outgoing(NamedTuple):
-    owner: str
+    author: str
+    name: str
     recipients: list[str]
     message_id: int | None
-    time: float
 
 
-def outgoing(top: Part, time: float) -> Outgoing:
-    fields = b",".join(top.field(name) for name in (b"to", b"cc", b"bcc"))
-    recipients = sorted({x.lower() for x in addresses_in(fields.decode(errors="replace"))})
-    owner = address_in(top.field(b"from").decode(errors="replace")).lower()
-    own = next(iter(id_hashes(top.field(b"message-id"))), None)
-    return Outgoing(owner, recipients * (len(recipients) <= MAX_RECIPIENTS), own, time)
+def outgoing(top: Part, recipients: Sequence[str] = ()) -> Outgoing:
+    """Without the envelope's `recipients`, those in the header count."""
+    if not recipients:
+        fields = b",".join(top.field(name) for name in (b"to", b"cc", b"bcc"))
+        recipients = addresses_in(fields.decode(errors="replace"))
+    # An automatic answer goes to spammers too, and what is passed on is not the user's own.
+    automatic = top.field(b"auto-submitted").lower() not in (b"", b"no")
+    automatic |= any(map(top.field, (b"x-autoreply", b"x-sieve-redirected-from", b"resent-from")))
+    addresses = [] if automatic or len(recipients) > MAX_RECIPIENTS else map(normal, recipients)
+    author, own = read_author(top, False), id_hashes(top.field(b"message-id"))
+    return Outgoing(author.address, author.name, sorted(set(addresses)), own[0] if own else None)
 
 
-def id_hashes(field: bytes) -> list[int]:
-    return [int.from_bytes(sha256(x).digest()[:8]) >> 1 for x in _ID.findall(field)]
+def logged_in(top: Part, address: str) -> bool:
+    """Whether the Received that the server in front of us has added says so (RFC 3848)."""
+    received = top.field(b"received")[:2000]
+    named = b"[%b]" % address.encode() in received.replace(b"IPv6:", b"")
+    return named and bool(_LOGGED_IN.match(_COMMENT.sub(b"", _COMMENT.sub(b"", received))))

@@ -2,9 +2,9 @@
 
 import re
 
+from .addresses import names_another
 from .body import Body
 from .charsets import decode_words
-from .envelope import names_another
 from .links import hosts_in, misleads, registered_domain
 
 MAX_DOMAINS = 10
