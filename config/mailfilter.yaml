@@ -19,7 +19,8 @@ upstream: smtp://127.0.0.1:10026
 #listen: 127.0.0.1:10025
 
 # The recipient domains to accept, such as [example.com, .example.com] with its subdomains.
-# Needed wherever outsiders can connect: beyond loopback, in mode mx and behind balancers.
+# Forgeries of them are caught. Needed wherever outsiders can connect: beyond loopback, in
+# mode mx and behind balancers.
 #domains: []
 
 # Our name in the greeting and in Received. Empty means the machine's.
@@ -61,7 +62,7 @@ upstream: smtp://127.0.0.1:10026
 ## What to do with a score
 
 # Each threshold is a score, or a budget such as "1 in 200": at most that much ham goes over it.
-# The last two can be off.
+# Each can be off.
 #tag_above: 0.25
 #quarantine_above: null
 #reject_above: null
@@ -76,10 +77,27 @@ upstream: smtp://127.0.0.1:10026
 #     recipients: {example.org: {reject_above: 1}, sales@example.org: {reject_above: null}}
 #recipients: {}
 
-# Envelope senders, as addresses or domains, whose mail is always ham or always spam. Blocked
-# mail is refused where the mode allows. Senders can be forged, so keep the first list short.
+# What parts a user's name from an extension, as in Postfix. Empty means +, and also - where that
+# only makes a recipient's rule milder.
+#recipient_delimiter: ""
+
+## Senders
+
+# Addresses or domains, in From or on the envelope, whose mail is ham or spam. `mailfilter allow` and
+# `block` keep further lists. Blocked mail is refused where the mode allows.
 #allow_senders: []
 #block_senders: []
+
+# Networks whose mail is our users' own, as is that of clients who have logged in. It is not
+# filtered and may go to any domain, and it tells us whom the users write to.
+#outbound_clients: []
+
+# The servers in front of us whose Authentication-Results to believe. Each must remove the fields
+# that come to it under its name.
+#trusted_authserv_ids: []
+
+# For our own checks of DKIM, SPF and DMARC, as IP:PORT. Empty is the system's, and off makes none.
+#dns_servers: []
 
 ## The model
 

@@ -1,12 +1,13 @@
 """Typed settings. config/mailfilter.yaml documents each key."""
 
 from .loading import find_file, load
-from .schema import DEFAULT_TAG, Config, ModelOptions, Threshold, budget, label_name
+from .schema import DEFAULT_TAG, Config, ModelOptions, Override, Threshold, budget, label_name
 
 __all__ = [
     "DEFAULT_TAG",
     "Config",
     "ModelOptions",
+    "Override",
     "Threshold",
     "budget",
     "find_file",

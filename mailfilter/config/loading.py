@@ -36,8 +36,10 @@ def load(file: Path | None, **flags: object) -> Config:
             data[key] = value
     rules = data.get("recipients")
     for section in [data, *(rules.values() if isinstance(rules, dict) else ())]:
-        for key in ("quarantine_above", "reject_above", "subject_tag"):
-            if isinstance(section, dict) and section.get(key) is False:  # how YAML reads `off`
+        for key in ("tag_above", "quarantine_above", "reject_above", "subject_tag", "dns_servers"):
+            if isinstance(section, dict) and (
+                section.get(key) is False or section.get(key) == "off"
+            ):  # how YAML reads `off`
                 section[key] = None
     where = f"{file}: " if file else ""
     try:

@@ -48,7 +48,7 @@ class Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class Override(Section):
     """What differs for one recipient or domain."""
 
-    tag_above: Threshold | UnsetType = UNSET
+    tag_above: Threshold | UnsetType | None = UNSET
     quarantine_above: Threshold | UnsetType | None = UNSET
     reject_above: Threshold | UnsetType | None = UNSET
     subject_tag: str | UnsetType | None = UNSET
@@ -109,7 +109,7 @@ class Config(Section):
     state: str = ""
     store: str | None = None
 
-    tag_above: Threshold = DEFAULT_TAG
+    tag_above: Threshold | None = DEFAULT_TAG
     unsure_above: float = -0.25
     quarantine_above: Threshold | None = None
     reject_above: Threshold | None = None
@@ -117,6 +117,10 @@ class Config(Section):
     recipients: dict[str, Override] = {}
     allow_senders: list[str] = []
     block_senders: list[str] = []
+    recipient_delimiter: str = ""
+    outbound_clients: list[str] = []
+    trusted_authserv_ids: list[str] = []
+    dns_servers: list[str] | None = []
 
     ham_labels: list[str] = msgspec.field(default_factory=lambda: ["ham", "newsletter"])
     spam_labels: list[str] = msgspec.field(default_factory=lambda: ["spam", "phishing"])
@@ -149,6 +153,10 @@ class Config(Section):
                 raise ValueError(f"domains: write {domain!r} like example.com or .example.com")
         networks(self.trusted_peers, "trusted_peers")
         networks(self.balancers, "balancers")
+        self.trusted_authserv_ids = [name.lower() for name in self.trusted_authserv_ids]
+        networks(self.outbound_clients, "outbound_clients")
+        for server in self.dns_servers or ():
+            networks([endpoint(server, "dns_servers").host], "dns_servers")
         self._check_labels()
 
     def _check_labels(self) -> None:
