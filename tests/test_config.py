@@ -30,7 +30,7 @@ def test_the_sample_shows_every_key_with_its_default(tmp_path):
         ("recipients: {a.example: {tag: 1}}", "recipients.a.example: unknown key tag"),
         (
             "recipients: {a.example: {tag_above: []}}",
-            "a.example.tag_above: expected number or text, got list",
+            "a.example.tag_above: expected number or text or nothing, got list",
         ),
         ("domains: [a.example, 5]", "domains.2: expected text, got whole number"),
         ("limits: {idle_timeout: 0.0}", "idle_timeout: expected number > 0 and <= 86400, got 0.0"),

@@ -15,7 +15,7 @@ from mailfilter.judging.budgets import HamScores, ham_needed
 from mailfilter.judging.decision import Opinion, Signal, Thresholds, decide
 from mailfilter.judging.judge import Facts, Judge
 from mailfilter.judging.policy import Policy
-from mailfilter.judging.signals import ALLOWED, BLOCKED, TAUGHT, gtube
+from mailfilter.judging.signals import ALLOWED, BLOCKED, FORGED, LOOKALIKE, REPLY, TAUGHT, gtube
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.sources.labelled import Item
 
@@ -38,6 +38,10 @@ SCORES = st.floats(-20, 20)
         (1.5, [ALLOWED, TAUGHT[True]], ("ham", "delivered", "allowed")),
         (-1.5, [BLOCKED, TAUGHT[False]], ("spam", "rejected", "blocked")),
         (-1.5, [gtube(-1.5), ALLOWED], ("spam", "rejected", "gtube")),
+        (-1.5, [FORGED], ("spam", "tagged", "forged")),
+        (1.5, [REPLY], ("ham", "delivered", "reply")),
+        (-1.5, [LOOKALIKE], ("unsure", "delivered", "lookalike")),
+        (1.5, [LOOKALIKE], ("spam", "rejected", "lookalike")),
         (0.1, [Signal("a", 0.1), Signal("b", 0.1)], ("spam", "tagged", "")),
     ],
 )
@@ -64,11 +68,9 @@ def test_a_score_of_1000_is_only_a_score():
     assert decide(Opinion(1000), (ALLOWED,), ALL_ON).verdict == "ham"
 
 
-def test_an_untrained_model_is_overruled_by_the_administrator_only():
-    verdicts = [
-        decide(Opinion(5, False), (x,), ALL_ON).verdict for x in (TAUGHT[True], ALLOWED, BLOCKED)
-    ]
-    assert verdicts == ["untrained", "ham", "spam"]
+def test_signals_need_no_trained_model_and_its_score_refuses_nothing():
+    decisions = [decide(Opinion(5, False), (x,), ALL_ON) for x in (FORGED, ALLOWED, BLOCKED)]
+    assert [x.action for x in decisions] == ["tagged", "delivered", "rejected"]
 
 
 def test_the_label_follows_the_verdict():
@@ -78,7 +80,7 @@ def test_the_label_follows_the_verdict():
 
 def test_a_harsher_action_below_the_tag_threshold_lowers_it():
     policy = Policy(configuration.load(None, tag_above=0.9, reject_above=0.5))
-    assert policy.thresholds(policy.default, HamScores(0, ())) == (-0.25, 0.5, inf, 0.5)
+    assert policy.thresholds(policy.default, HamScores(0, ())) == (-0.25, 0.5, inf, 0.5, True)
 
 
 def test_a_budgets_threshold_mostly_keeps_its_promise():
@@ -118,4 +120,35 @@ def test_a_decision_is_reconsidered_with_the_present_lists_and_its_own_signals()
     excerpts = [take_excerpt(raw) for raw in (mail.SPAM, mail.SURE_SPAM, mail.message("ham", 0))]
     old = [x for (x,) in then.judge([Facts(excerpt, "a@b") for excerpt in excerpts])]
     assert [x.reason for x in old] == ["allowed", "gtube", "allowed"]
-    assert [now.reconsider(x, "a@b", "") for x in old] == now.judge_files(excerpts)
+    assert [now.reconsider(x, "a@b", "", "") for x in old] == now.judge_files(excerpts)
+
+
+@pytest.mark.parametrize(
+    ("rules", "recipient", "wanted"),
+    [
+        ({"xn--bcher-kva.example": {"reject_above": None}}, "a@Bücher.example", None),
+        ({"bücher.example": {"reject_above": None}}, "a@xn--bcher-kva.example.", None),
+        ({"a@b.org": {"reject_above": None}}, "a-x@b.org", None),
+        ({"a@b.org": {"reject_above": 0.3}}, "a-x@b.org", 1),
+        ({"a@b.org": {"reject_above": 0.3}}, "a+x@b.org", 0.3),
+        ({"s.b.org": {"tag_above": 0.1}, ".b.org": {"reject_above": 2}}, "a@s.b.org", 2),
+        ({".s.b.org": {"reject_above": 3}, ".b.org": {"reject_above": 2}}, "a@t.s.b.org", 3),
+    ],
+)
+def test_a_rule_is_found_however_its_address_is_spelt(rules, recipient, wanted):
+    policy = Policy(configuration.load(None, reject_above=1, recipients=rules))
+    assert policy.rule(recipient).reject_above == wanted
+
+
+def test_a_delimiter_that_is_configured_counts_in_full():
+    rules = {"a@b.org": {"reject_above": 0.3}}
+    policy = Policy(configuration.load(None, recipient_delimiter="=", recipients=rules))
+    assert [policy.rule(f"a{x}x@b.org").reject_above for x in "=+"] == [0.3, None]
+
+
+def test_tagging_can_be_off():
+    spam = take_excerpt(mail.SPAM)
+    assert trained_judge(tag_above=False).judge_files([spam])[0].action == "delivered"
+    assert (
+        trained_judge(tag_above=False, reject_above=0.5).judge_files([spam])[0].action == "rejected"
+    )

@@ -1,24 +1,27 @@
-"""What the config says of a sender and a recipient."""
+"""What the config says of a recipient."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
-from ..config import DEFAULT_TAG, Config, Threshold, budget
-from . import signals
+from ..config import DEFAULT_TAG, Config, Override, Threshold, budget
+from ..mail.addresses import normal, patterns
 from .budgets import HamScores
-from .decision import Signal, Thresholds
+from .decision import OFF, Thresholds
+from .senders import Senders, pattern
 
 
 class Rule(NamedTuple):
-    """How one recipient's mail is treated. Recipients with equal rules can share a message."""
+    """How one recipient's mail is treated."""
 
-    tag_above: Threshold
+    tag_above: Threshold | None
     quarantine_above: Threshold | None
     reject_above: Threshold | None
     subject_tag: str | None
+    refusable: bool
 
     def budgets(self) -> dict[str, int]:
         """The N of each threshold that is "1 in N", by action."""
@@ -28,49 +31,37 @@ class Rule(NamedTuple):
 
 class Policy:
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self.rule = lru_cache(maxsize=1024)(self._rule)  # each delivery asks several times
-        reject = config.reject_above if config.may_refuse else None
-        self.default = Rule(config.tag_above, config.quarantine_above, reject, config.subject_tag)
-        self._rules: dict[str, Rule] = {}
-        # Domains first, so that an address inherits from its domain.
-        for key in sorted(config.recipients, key=lambda key: "@" in key[1:]):
-            rule = self._lookup(key.lower()) or self.default
-            own = config.recipients[key]
-            changes = {f: getattr(own, f) for f in own.__struct_fields__}
-            rule = rule._replace(**{f: v for f, v in changes.items() if v is not UNSET})
-            if not config.may_refuse:
-                rule = rule._replace(reject_above=None)
-            self._rules[key.lower().removeprefix("@")] = rule
-        lists = {signals.BLOCKED: config.block_senders, signals.ALLOWED: config.allow_senders}
-        self._senders = {
-            sender.lower().removeprefix("@"): signal
-            for signal, senders in lists.items()
-            for sender in senders
-        }
+        self._config, self.senders = config, Senders(config)
+        self.rule = lru_cache(maxsize=4096)(self._rule)
+        self._overrides = {pattern(key): own for key, own in config.recipients.items()}
+        self.default = self._merged(())
 
-    def listed(self, sender: str) -> tuple[Signal, ...]:
-        """The signal of the most exact entry in the sender lists, if there is one."""
-        for key in _keys(sender.lower()) if self._senders else ():
-            if key in self._senders:
-                return (self._senders[key],)
-        return ()
-
-    def _lookup(self, address: str) -> Rule | None:
-        return next((self._rules[key] for key in _keys(address) if key in self._rules), None)
-
-    def _rule(self, sender: str, recipient: str) -> Rule:
-        recipient = recipient.lower()
-        rule = (self._rules and self._lookup(recipient)) or self.default
-        if listed := self.listed(sender):
-            refuse = signals.BLOCKED in listed and self._config.may_refuse
-            rule = rule._replace(reject_above=-inf if refuse else None)
-        if recipient.partition("@")[0] == "postmaster":  # RFC 5321 §4.5.1
-            return rule._replace(reject_above=None, quarantine_above=None)
+    def _rule(self, recipient: str) -> Rule:
+        address, delimiters = normal(recipient), self._config.recipient_delimiter
+        rule = self._merged(patterns(address, delimiters or "+"))
+        if not delimiters:
+            # ann-x may be ann or another user, so ann's rule counts only if it loses no mail.
+            guess = self._merged((address, *patterns(address, "+-")[1:]))
+            if guess.reject_above is None and guess.quarantine_above in (
+                None,
+                rule.quarantine_above,
+            ):
+                rule = guess if "-" in address.partition("+")[0].partition("@")[0] else rule
+        if address.partition("@")[0] == "postmaster":  # RFC 5321 §4.5.1
+            return rule._replace(reject_above=None, quarantine_above=None, refusable=False)
         return rule
 
+    def _merged(self, keys: Sequence[str]) -> Rule:
+        """Each key, the most exact first, takes what it does not set from the next."""
+        config = self._config
+        values = {name: getattr(config, name) for name in Override.__struct_fields__}
+        for own in filter(None, map(self._overrides.get, reversed(keys))):
+            values |= {name: x for name, x in structs.asdict(own).items() if x is not UNSET}
+        rule = Rule(**values, refusable=config.may_refuse)
+        return rule if rule.refusable else rule._replace(reject_above=None)
+
     def thresholds(self, rule: Rule, ham: HamScores) -> Thresholds:
-        tag = rule.tag_above
+        tag = OFF if rule.tag_above is None else rule.tag_above
         if isinstance(tag, str):
             found = ham.threshold(budget(tag))
             tag = DEFAULT_TAG if found is None else found
@@ -78,10 +69,16 @@ class Policy:
         for threshold in (rule.quarantine_above, rule.reject_above):
             if isinstance(threshold, str):
                 found = ham.threshold(budget(threshold))
-                threshold = None if found is None else max(found, tag)
+                threshold = (
+                    None
+                    if found is None
+                    else max(found, min(tag, DEFAULT_TAG) if tag == OFF else tag)
+                )
             harsher.append(inf if threshold is None else threshold)
-        tag = min([tag, *(threshold for threshold in harsher if threshold > -inf)])
-        return Thresholds(min(self._config.unsure_above, tag), tag, *harsher)
+        tag = min(tag, *harsher)
+        return Thresholds(
+            min(self._config.unsure_above, tag), tag, harsher[0], harsher[1], rule.refusable
+        )
 
 
 def concerns(config: Config) -> list[str]:
@@ -101,10 +98,3 @@ def concerns(config: Config) -> list[str]:
         if isinstance(config.tag_above, float) and value < config.tag_above:
             found.append(f"{key} is below tag_above, and so tags from {value:g} too; raise it")
     return found
-
-
-def _keys(address: str) -> list[str]:
-    """What a list may hold for an address, the most exact first."""
-    local, _, domain = address.rpartition("@")
-    parents = [domain[at:] for at, character in enumerate(domain) if character == "."]
-    return [address, f"{local.partition('+')[0]}@{domain}", domain, *parents]
