@@ -1,4 +1,4 @@
-"""Keeps a worker's model current. The database is asked in a thread, never by a message."""
+"""Keeps a worker's model and contacts current. A thread asks the database, never a message."""
 
 import asyncio
 import os
@@ -18,6 +18,7 @@ from ..progress import Progress
 from ..store import files
 from ..store.replica import read_revision
 from ..store.state import State, empty_state, load_snapshot
+from .contacts import LiveContacts
 from .helper import apart
 from .site import Site
 
@@ -42,7 +43,7 @@ class Follower:
         self._site = Site(config, from_file)
         self._refit = partial(_refit, config, from_file)
         self._replica = self._site.replica
-        self._row = row
+        self._row, self._contacts = row, LiveContacts(self._site.people)
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
         self._refitted = False
@@ -60,7 +61,7 @@ class Follower:
             self._complain(str(error))
         state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
         self._state, self._saved_id = state, state.revision.id
-        self.judge = Judge(self._site.policy, state.model)
+        self.judge = Judge(self._site.policy, state.model, self._contacts.current)
 
     @property
     def stale(self) -> bool:
@@ -110,6 +111,7 @@ class Follower:
             self._catching_up, self._followed = None, announced
         if self._state and self._state.model is not self.judge.model:
             self.judge = Judge(self.judge.policy, self._state.model)
+        self.judge.contacts = self._contacts.current
         if self._state and self._state.revision.id != self._saved_id:
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
@@ -129,6 +131,7 @@ class Follower:
             if latest.settings != known.revision.settings:
                 log.warning(f"the model was refitted to other settings ({latest.settings.method})")
             self._state = known = self._replica.current()
+        self._contacts.follow()
         row[Count.POSITION], row[Count.LAG], row[Count.CHECKED] = (
             known.revision.position,
             0,

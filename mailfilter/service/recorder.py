@@ -1,7 +1,9 @@
-"""Writes recent mail behind the relay's back. When the store lags, records are dropped."""
+"""Writes recent mail and correspondents in a thread. When the store lags, some are dropped."""
 
 import asyncio
 import time
+from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -9,7 +11,9 @@ from .. import log
 from ..config import Config
 from ..counters import Count, Row
 from ..errors import UserError
+from ..judging.contacts import Fact
 from ..mail.excerpt import Excerpt
+from ..store.people import People
 from ..store.recent import FLUSH_SECONDS, Recent
 from ..store.records import Packed, Record, pack
 
@@ -20,7 +24,8 @@ HOUSEKEEPING_SECONDS = 10
 
 class Recorder:
     def __init__(self, config: Config, node: str, row: Row) -> None:
-        self._recent = Recent(config)
+        self._recent, self._people = Recent(config), People(config)
+        self._facts: deque[Fact] = deque(maxlen=20 * MAX_WAITING)
         self._on = config.limits.recent_days > 0
         self._node, self._row = node, row
         self._thread = ThreadPoolExecutor(1)
@@ -37,6 +42,9 @@ class Recorder:
             # Packed here: Python in the thread would keep taking the interpreter from the loop.
             self._waiting.append(pack(record, excerpt.pack()))
 
+    def add_facts(self, facts: Iterable[Fact]) -> None:
+        self._facts.extend(facts)
+
     async def run(self) -> None:
         while True:
             await self.flush()
@@ -45,7 +53,7 @@ class Recorder:
     async def flush(self) -> None:
         batch, self._waiting = self._waiting, []
         due = time.time() > self._tidied + HOUSEKEEPING_SECONDS
-        if not (batch or due or self._row[Count.POSITION] != self._reported):
+        if not (batch or due or self._facts or self._row[Count.POSITION] != self._reported):
             return
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch, due)
@@ -69,6 +77,10 @@ class Recorder:
         if due or position != self._reported:
             self._recent.report_position(self._node, position)
             self._reported = position
+        if facts := self._facts.copy():
+            self._people.state(facts, announce=False)
+            for _ in facts:
+                self._facts.popleft()
         while batch:
             self._recent.add(batch[:BATCH])
             self._unchecked += len(batch[:BATCH])

@@ -118,6 +118,7 @@ class Site:
 
         lessons = restore(self.config, path, replace)
         self.refresh()  # a backup from an earlier version: running workers would not refit it
+        self.people.have_reloaded()
         return lessons
 
     def _fit(self, settings: Settings) -> tuple[Model, dict[Entry, Lesson]]:

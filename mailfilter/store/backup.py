@@ -59,8 +59,8 @@ def _restore_ledger(config: Config, saved: Database, replace: bool) -> int:
         for table in schema.PARTS["ledger"]:
             db.query(f"DELETE FROM {table}")
         _copy(saved, db)
-        state = replica.catch_up()  # leaves a snapshot, so that workers need not count
-    replica.announce(state.revision)
+        replica.catch_up()  # leaves a snapshot, so that workers need not count
+    replica.announce()
     return _lessons(saved)
 
 

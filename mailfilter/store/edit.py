@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..judging.self_learning import SOURCE
 from ..mail.excerpt import Excerpt
-from .ledger import IN_MODEL, Entry, Ledger, Status
+from .ledger import IN_MODEL, Entry, Ledger, Status, message_row
 
 MAX_REPEATS = 10  # lessons in a row that agree; more would only fill the store
 RETIRED_DAYS = 30  # how long a retired lesson can still come back
@@ -72,7 +72,7 @@ class Edit:
         self, sifted: Mapping[int, Labelled], scores: Sequence[float | None], source: str, user: str
     ) -> None:
         self._db.among("DELETE FROM forgotten WHERE message IN (?)", list(sifted))
-        self._db.insert("messages", [(digest, x.pack()) for digest, (_, x) in sifted.items()])
+        self._db.insert("messages", [message_row(digest, x) for digest, (_, x) in sifted.items()])
         self._insert(
             [
                 Entry(0, digest, label, source, user, self._now, score, "in force")
@@ -81,7 +81,7 @@ class Edit:
         )
 
     def teach_itself(self, lessons: Sequence[SelfLesson]) -> None:
-        self._db.insert("messages", [(x.excerpt.digest, x.excerpt.pack()) for x in lessons])
+        self._db.insert("messages", [message_row(x.excerpt.digest, x.excerpt) for x in lessons])
         self._insert(
             [
                 Entry(

@@ -46,6 +46,17 @@ def create(path: Path) -> None:
             os.close(descriptor)
 
 
+def announce(path: Path) -> None:
+    """Change this file, so that the workers here ask the database before their next message."""
+    with suppress(OSError):  # they also poll
+        create(path)
+        descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
+        try:
+            os.write(descriptor, os.urandom(16))
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def scratch(path: Path) -> Iterator[Path]:
     """Give a new, hidden file beside `path`, and remove it afterwards."""

@@ -8,17 +8,19 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import json, msgpack
+from msgspec import json, msgpack, structs
 
 from ..config import DEFAULT_TAG
 from ..judging import signals
 from ..judging.decision import Decision
+from ..mail.addresses import address_in, normal
+from ..mail.author import Author
 from ..mail.excerpt import GTUBE, Excerpt, take_excerpt
 from ..mail.identity import excerpt_digest
 from ..mail.sandbox import Sandbox
 from . import schema
 from .database import Database, Row
-from .ledger import Entry
+from .ledger import Entry, message_row
 from .records import Delivery, Record, Records, pack
 
 _OLD_TABLES = {
@@ -58,7 +60,7 @@ def _ledger(db: Database) -> None:
             while digest in taken:  # they differ in white space only, and both were lessons
                 digest -= 1
             taken.add(digest)
-            messages.append((digest, excerpt.pack()))
+            messages.append(message_row(digest, excerpt))
             lessons.append(Entry(number, digest, label, source, "", time, score, "in force"))
             weights.append((number, max(0, weight), score, b""))
             if replaced:
@@ -97,7 +99,8 @@ def _pages(db: Database, select: str, start: object, size: int) -> Iterator[list
 def _excerpt(text: str, header: str) -> Excerpt:
     """Format 1 marked GTUBE with a last line of header."""
     own = header.removesuffix(f"\n{GTUBE}")
-    return Excerpt(text, own, excerpt_digest(text, own), gtube=own != header)
+    excerpt = Excerpt(text, own, excerpt_digest(text, own), gtube=own != header)
+    return structs.replace(excerpt, author=Author(normal(address_in(excerpt.from_field))))
 
 
 def _record(old: dict[str, Any], from_field: str) -> Record:

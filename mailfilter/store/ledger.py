@@ -35,6 +35,10 @@ class Entry(NamedTuple):
     origin: str = ""  # of a self-taught one: hashes of its sender and client
 
 
+def message_row(digest: int, excerpt: Excerpt) -> tuple[int, bytes, bytes]:
+    return digest, excerpt.pack(), excerpt.author.address.encode()
+
+
 class Ledger:
     def __init__(self, db: Database, subject_tags: Sequence[str] = ()) -> None:
         self.db, self._subject_tags = db, subject_tags
@@ -76,6 +80,13 @@ class Ledger:
             if entry.status != "self-taught":
                 found.setdefault(entry.digest, []).append(entry)
         return found
+
+    def teachers(self, author: str, spam_labels: Sequence[str]) -> set[str]:
+        """The users, or "" for the site, by whom mail from this address is ham and never spam."""
+        sql = """SELECT DISTINCT owner, label FROM messages JOIN lessons ON message = digest
+            WHERE author = ? AND status = 'in force'"""
+        rows = self.db.query(sql, author.encode())
+        return {user for user, _ in rows} - {user for user, label in rows if label in spam_labels}
 
     def forgotten(self, digests: Sequence[int]) -> set[int]:
         rows = self.db.among("SELECT message FROM forgotten WHERE message IN (?)", digests)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from ..config import Config
 from ..errors import StoreError
@@ -16,6 +16,15 @@ class Held(NamedTuple):
     record: Record
     envelope: Envelope
     message: bytes
+
+    def only(self, places: Sequence[int]) -> "Held":
+        """For some of its recipients."""
+        record = structs.replace(
+            self.record, deliveries=[self.record.deliveries[x] for x in places]
+        )
+        rcpts = [self.envelope.rcpts[at] for at in places]
+        envelope = structs.replace(self.envelope, recipients=record.recipients, rcpts=rcpts)
+        return Held(record, envelope, self.message)
 
 
 class Quarantine:

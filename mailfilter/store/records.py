@@ -15,11 +15,11 @@ from msgspec import Struct, msgpack
 
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Action, Decision
-from ..mail.envelope import address_in
+from ..mail.addresses import address_in
 from .database import Database, Row
 
 # The decision's action, unless the upstream or we could not carry it out.
-Outcome = Literal[Action, "deferred", "refused", "learned"]
+Outcome = Literal[Action, "deferred", "refused", "learned", "sent"]
 
 _ID = re.compile(r"[0-9A-F]{22}")
 _PAGE = 500
@@ -54,10 +54,12 @@ class Record(Struct, array_like=True):
 
     @property
     def main(self) -> Delivery:
-        """The one that stands for the message: the first with the best reply."""
+        """The one that stands for the message: with the best reply, and the mildest decision."""
         if len(self.deliveries) == 1:
             return self.deliveries[0]
-        return min(self.deliveries, key=lambda delivery: delivery.reply)
+        return min(
+            self.deliveries, key=lambda x: (x.reply, x.outcome == "learned", x.decision.harshness)
+        )
 
 
 class Query(Struct, kw_only=True):

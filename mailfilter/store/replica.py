@@ -9,7 +9,7 @@ histories.
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from math import isnan, nan
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class Replica:
     def __init__(self, config: Config) -> None:
         self.db = connect(config, "ledger")
         self.snapshot = Path(config.state, "model.snapshot")
-        # Holds the id of the last revision made on this machine. A worker that sees it change
+        # Changes with each revision that is made on this machine. A worker that sees that
         # asks the database before it scores again; otherwise mail never waits for the database.
         self.announcement = Path(config.state, "revision")
         self._state: State | None = None
@@ -110,14 +110,8 @@ class Replica:
             save_snapshot(self.snapshot, state)
             self._saved = state.revision.position
 
-    def announce(self, revision: Revision) -> None:
-        with suppress(OSError):  # workers also poll
-            files.create(self.announcement)
-            descriptor = os.open(self.announcement, os.O_WRONLY | os.O_NOFOLLOW)
-            try:
-                os.write(descriptor, revision.id)
-            finally:
-                os.close(descriptor)
+    def announce(self) -> None:
+        files.announce(self.announcement)
 
     def _publish(self, announce: bool) -> None:
         if self._committed:
@@ -127,7 +121,7 @@ class Replica:
                 return
             if large or state.revision.position - self._saved > SNAPSHOT_ENTRIES:
                 self.save(state)
-            self.announce(state.revision)
+            self.announce()
             if large:
                 self.db.scrub()  # or the write-ahead log would stay as large as the import
 

@@ -33,7 +33,7 @@ _DELIVERIES = Table(
 PARTS = {
     "ledger": {
         # Facts.
-        "messages": Table("digest BIGINT, excerpt BYTEA", "digest"),
+        "messages": Table("digest BIGINT, excerpt BYTEA, author BYTEA", "digest", ("author",)),
         "lessons": Table(
             """id ROWKEY, message BIGINT, label TEXT, source TEXT, owner TEXT, time FLOAT,
             score FLOAT?, status TEXT, retired_at FLOAT?, origin TEXT""",
@@ -70,16 +70,12 @@ PARTS = {
     },
     # What the site knows of people. An empty `owner` is the whole site.
     "people": {
-        # `kind` is allow, block, or what the owner reported this sender or list as.
-        "senders": Table(
-            "owner BYTEA, sender BYTEA, kind TEXT, source TEXT, time FLOAT", "owner, sender, kind"
-        ),
-        "correspondents": Table(
-            "owner BYTEA, address BYTEA, kind TEXT, time FLOAT", "owner, address", ("time",)
-        ),
-        # A hash of each outgoing Message-ID, for each address that it went to.
-        "sent": Table(
-            "hash BIGINT, recipient BYTEA, owner BYTEA, time FLOAT", "hash, recipient", ("time",)
+        # The facts of judging/contacts.py.
+        "contacts": Table(
+            """topic TEXT, subject BYTEA, owner BYTEA, value TEXT, message BIGINT, source TEXT,
+            time FLOAT, serial BIGINT""",
+            "topic, subject, owner",
+            ("serial", "owner, topic"),
         ),
         "sessions": Table("hash BYTEA, owner BYTEA, kind TEXT, expires FLOAT", "hash"),
         "digests": Table("owner BYTEA, last_id TEXT", "owner"),
