@@ -78,6 +78,10 @@ def _lesson(dest: str) -> Argument:
     return _arg("--lesson", "a lesson's message, by its number; may be repeated", "N", **options)
 
 
+def _user(about: str) -> Argument:
+    return _arg("--user", about, "ADDRESS", type=valid)
+
+
 _COMMON = [
     _arg("--config", "default: $MAILFILTER_CONFIG, or /etc/mailfilter/mailfilter.yaml", "FILE"),
     _arg("--state", "where the store is; default: $MAILFILTER_STATE, or the config's", "DIR"),
@@ -95,6 +99,8 @@ _INDEX = [
     _arg("--label-column", "the table's column of labels, if it has an unusual name", "NAME"),
     _arg("--text-column", "the table's column of texts, if it has an unusual name", "NAME"),
 ]
+_TO = _arg("--to", "by this recipient's rule, lists and correspondents", "ADDRESS", type=valid)
+_LISTS = {"allow": "let a sender's mail through", "block": "treat a sender's mail as spam"}
 _IMAP = [
     _arg("--password-file", "for IMAP; default: $MAILFILTER_IMAP_PASSWORD", "FILE"),
     _arg("--ca-file", "for IMAP: the authority to trust, if not the system's", "FILE"),
@@ -129,6 +135,7 @@ COMMANDS = {
         _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),
         _arg("sources", f"{_SOURCES}; or imaps://USER@HOST/FOLDER", "SOURCE", nargs="*"),
         _IDS, _lesson("lessons"), *_INDEX,
+        _user("as this user's report, which always holds for them"),
         _arg("--source", "a name for this batch, to undo it by; default: your user name", "NAME",
              type=valid),
         _arg("--new-label", "accept labels that the config does not list; they count as ham"),
@@ -151,9 +158,16 @@ COMMANDS = {
         _MANY, _IDS, *_INDEX, _SOURCE, _SINCE,
         _lesson("numbers"), _YES, _JSON,
     ]),
-    "classify": Command("judge", "score messages", [_MANY, *_INDEX, _JSON]),
+    "classify": Command("judge", "score messages", [_MANY, *_INDEX, _TO, _JSON]),
     "explain": Command("judge", "show the words that decided", [
-        _MANY, _IDS, _lesson("lessons"), _limit(15), _JSON,
+        _MANY, _IDS, _lesson("lessons"), _TO, _limit(15), _JSON,
+    ]),
+    **{kind: Command("senders", about, [
+        _arg("senders", "an address, a domain, or .domain for its subdomains", "SENDER", nargs="+"),
+        _user("for this user only"), _arg("--remove", "take it off the list"),
+    ]) for kind, about in _LISTS.items()},
+    "senders": Command("senders", "list the allowed and blocked senders", [
+        _user("only this user's, with those that they have reported"), _JSON,
     ]),
     "status": Command("judge", "show the training, thresholds and daemons", [_JSON]),
     "recent": Command("history", "list the mail that the daemon has seen", [

@@ -26,7 +26,7 @@ def classify(args: Namespace) -> None:
     messages = named(site, args)
     items = messages.read()
     for pairs in scanning.classify(
-        site, items if sys.stdout.isatty() else site.progress.track(items, "scoring")
+        site, items if sys.stdout.isatty() else site.progress.track(items, "scoring"), args.to or ""
     ):
         if args.json:
             emit(*({"source": item.source, **_fields(decision)} for item, decision in pairs))
@@ -41,7 +41,7 @@ def explain(args: Namespace) -> None:
         args.refuse("give SOURCE, --id ID or --lesson N")
     site = open_site(args)
     messages = named(site, args)
-    for item, decision, clues in scanning.explain(site, messages.read()):
+    for item, decision, clues in scanning.explain(site, messages.read(), args.to or ""):
         shown = clues[: args.limit or None]
         rest = sum(clue.weight for clue in clues[len(shown) :])
         then = messages.records.get(item.name)
@@ -53,17 +53,26 @@ def explain(args: Namespace) -> None:
             continue
         say(f"{item.name}: {item.excerpt.subject}".removesuffix(": "))
         if then:
-            was, outcome = then.main.decision, then.main.outcome
+            own = next(
+                (x for x in then.deliveries if x.recipient.lower() == (args.to or "").lower()),
+                then.main,
+            )
+            was, outcome = own.decision, own.outcome
             say(f"then {was.score:+.2f} {was.verdict}, {outcome}; from {then.sender or '<>'}")
+            _say_signals(was)
         verdict = f"{decision.verdict}{_folder(decision)}; tag above {decision.required:.2f}"
         say(f"score {decision.score:+.2f} {verdict}")
-        if decision.reason:
-            say(MEANINGS[decision.reason])
+        _say_signals(decision)
         rows = [(f"{clue.weight:+.3f}", clue.token) for clue in shown]
         if len(shown) < len(clues):
             rows.append((f"{rest:+.3f}", f"({len(clues) - len(shown)} weaker clues)"))
         table([("", *row) for row in rows], "<><")
     tell_skipped(messages.skipped)
+
+
+def _say_signals(decision: Decision) -> None:
+    for signal in decision.signals:
+        say(f"  {signal.name}: {MEANINGS[signal.name]}")
 
 
 def _fields(decision: Decision) -> dict[str, object]:

@@ -19,6 +19,7 @@ def record_fields(record: Record) -> dict[str, Any]:
         "score": main.decision.score,
         "verdict": main.decision.verdict,
         "label": main.decision.label,
+        "signals": [signal.name for signal in main.decision.signals],
         "action": main.outcome,
         "reply": main.reply,
         "time": record.time,
@@ -41,4 +42,5 @@ def _row(x: dict[str, Any]) -> Sequence[str]:
         clip(",".join(x["recipients"]), 24),
         clip(x["subject"], 40),
     )
-    return x["id"], clock(x["time"])[5:], f"{x['score']:+.2f}", x["verdict"], x["action"], *texts
+    verdict = f"{x['verdict']} ({', '.join(x['signals'])})".removesuffix(" ()")
+    return x["id"], clock(x["time"])[5:], f"{x['score']:+.2f}", verdict, x["action"], *texts

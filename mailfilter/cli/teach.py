@@ -5,8 +5,8 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..service import contacts, reporting, scanning, teaching
 from ..service import lessons as ledger
-from ..service import scanning, teaching
 from ..service.batch import Batch
 from ..service.messages import Login
 from ..service.site import Site
@@ -28,16 +28,30 @@ def learn(args: Namespace) -> None:
     if {"ham", "spam"} & set(args.sources) and os.path.exists(args.label):
         args.refuse("the label comes first: learn LABEL SOURCE...")
     messages = named(site, args, Login(args.password_file, args.ca_file, args.all))
-    items, outcome = teaching.learn_named(site, messages, args.label, teacher(args), args.new_label)
+    user = contacts.owner(site, args.user)
+    items = teaching.read_lessons(site, messages, args.label, args.new_label)
+    outcome, personal = reporting.learn_named(site, messages, items, teacher(args), user)
     tell_skipped(messages.skipped)
     moves = _moves(site, args, items, outcome)
     skipped = messages.skipped.counts.total()
     if args.json:
         counts = {key: getattr(outcome, key) for key in ("relabelled", "known", "retired")}
-        emit({"learned": outcome.labels, **counts, "skipped": skipped, "messages": moves})
+        emit(
+            {
+                "learned": outcome.labels,
+                **counts,
+                "personal": personal,
+                "skipped": skipped,
+                "messages": moves,
+            }
+        )
         return
     extras = {"relabelled": outcome.relabelled, "already known": outcome.known}
-    extras |= {"skipped": skipped, "old lessons retired": outcome.retired}
+    extras |= {
+        f"for {user} only": personal,
+        "skipped": skipped,
+        "old lessons retired": outcome.retired,
+    }
     learned = counted(outcome.labels) or "nothing new"
     say(f"learned {learned}; {counted(extras, '; ')}".removesuffix("; "))
     if messages.cursors and not items:
@@ -67,16 +81,17 @@ def forget(args: Namespace) -> None:
     selection = teaching.Selection(
         [x.excerpt for x in items], args.numbers, args.source, args.since
     )
-    moves, back = [], {}
+    moves, back, tastes = [], {}, 0
     if doing := args.yes or not batch:
         outcome = teaching.forget(site, selection)
-        chosen, back = outcome.lessons, outcome.brought_back
+        chosen, back, tastes = outcome.lessons, outcome.brought_back, outcome.tastes
         moves = _moves(site, args, items, outcome)
     else:
         chosen = teaching.select(site, selection)
     repeats = len(chosen.repeats) * batch
     extras = {"had not been learned": chosen.unknown, "that repeated other lessons": repeats}
     extras |= {f"{label} brought back": count for label, count in back.items()}
+    extras |= {"reports on senders taken back": tastes}
     what = f"{counted(chosen.labels) or 'nothing'}; {counted(extras, '; ')}".removesuffix("; ")
     if args.json:
         fields = {"forgotten" if doing else "would_forget": chosen.labels, "brought_back": back}
@@ -86,7 +101,7 @@ def forget(args: Namespace) -> None:
     else:
         _list(site, args, chosen.entries[::-1][:PREVIEW], {})
         say(f"would forget {what}" + "; add --yes to do so" * bool(chosen.entries or repeats))
-    if args.source and not (chosen.entries or repeats):
+    if args.source and not (chosen.entries or repeats or tastes):
         note(f"the sources are: {', '.join(site.ledger.sources()) or 'none'}")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple, get_args
 
 from ..errors import UserError
-from ..judging.decision import Action
+from ..judging.decision import Action, mildest
 from ..judging.judge import Judge
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..store.records import Query, Record, clean_id
@@ -35,10 +35,15 @@ def message(site: Site, pasted: str) -> tuple[Record, Excerpt]:
 def what_if(site: Site, query: Query) -> WhatIf:
     """What the site's present thresholds would have done to the mail, with the same scores."""
     result = WhatIf(site.judge(), Counter(), Counter(), [])
+    result.judge.contacts.add(x.fact for x in site.people.of("listed"))
     for record in site.recent.find(query):
         main = record.main
         if main.outcome in ACTIONS:
-            action = result.judge.reconsider(main.decision, record.sender, main.recipient).action
+            decisions = [
+                result.judge.reconsider(x.decision, record.sender, record.from_field, x.recipient)
+                for x in record.deliveries
+            ]
+            action = mildest(decisions).action
             result.was[main.outcome] += 1
             result.would_be[action] += 1
             if action != main.outcome:

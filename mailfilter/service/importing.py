@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ..errors import UserError
-from ..mail.envelope import address_in
+from ..mail.addresses import address_in
 from ..mail.excerpt import take_excerpt
 from ..mail.mime import Part, read_part
 from ..mail.outgoing import Outgoing, outgoing
@@ -21,7 +21,7 @@ from ..sources.labelled import Item
 from ..sources.roles import Roles
 from ..store.edit import Labelled, leading
 from ..store.ledger import Entry
-from . import lessons, measuring, teaching
+from . import contacts, lessons, measuring, reporting, teaching
 from .batch import Batch
 from .messages import Login, Skipped
 from .site import Site
@@ -51,6 +51,7 @@ class _Found(NamedTuple):
     digest: int
     label: str
     user: str
+    against_us: bool  # it lies elsewhere than our verdict put it
 
 
 class Import:
@@ -85,9 +86,15 @@ class Import:
             x.folder.cursor for x in self.folders if x.folder.cursor and x.role != "unknown"
         )
         cursors = {f"{self._source} {name}": value for name, value in cursors.items()}
-        correspondents = site.people.add_sent(sent)
-        wanted = [x for x, state in zip(found, news, strict=True) if state == "new"]
-        learned = teaching.learn_pages(site, _pages(batch, wanted), self._source, cursors)
+        facts = list(contacts.written(site.policy.senders, sent))
+        site.people.add_new(facts, self._source)
+        correspondents = len({fact for fact in facts if fact.topic == "written"})
+        wanted = [x for x, state in zip(found, news, strict=True) if state in ("new", "moved")]
+        moved = [x for x, state in zip(found, news, strict=True) if state == "moved" and x.user]
+        filed = sorted({*wanted} - {*moved})
+        learned = teaching.learn_pages(site, _pages(batch, filed), self._source, cursors)
+        for user, page in _pages(batch, moved):  # a move is that user's report
+            learned = learned.then(reporting.report(site, user, page, self._source).learned)
         learned = learned._replace(known=learned.known + news.count("known"))
         if not learned.labels:
             return Imported(learned, news.count("overruled"), correspondents, None, [])
@@ -113,19 +120,21 @@ class Import:
                     tick()
                     choice, top = own.taken[key], read_part(message.raw, 0, len(message.raw))
                     if choice.use == "sent":
-                        sent.append(outgoing(top, choice.time))
+                        sent.append(outgoing(top))
                     elif not choice.seen and _our_verdict(top) == choice.use:
                         self.skipped(message.name, "filed by our own verdict, and not yet read")
                     elif (excerpt := take_excerpt(message.raw, site.config.subject_tags)).empty:
                         self.skipped(message.name, "empty")
                     else:
-                        user = address_in(top.field(b"delivered-to").decode(errors="replace"))
-                        user = (user or own.folder.user).lower()
-                        found.append(
-                            _Found(choice.time, len(batch), excerpt.digest, choice.use, user)
-                        )
+                        against = _our_verdict(top) not in ("", choice.use)
+                        about = choice.use, self._user(top, own.folder), against
+                        found.append(_Found(choice.time, len(batch), excerpt.digest, *about))
                         batch.append(Item(message.name, choice.use, excerpt))
         return batch, sorted(found), sent
+
+    def _user(self, top: Part, folder: Folder) -> str:
+        user = address_in(top.field(b"delivered-to").decode(errors="replace")) or folder.user
+        return user and self._site.policy.senders.owners(user)[0]
 
     def _undisputed(self, batch: Batch, found: list[_Found]) -> list[_Found]:
         ham, spam = ({x.digest for x in found if x.label == label} for label in ("ham", "spam"))
@@ -138,7 +147,7 @@ class Import:
         return [x for x in found if x.digest not in disputed]
 
     def _news(self, batch: Batch, found: Sequence[_Found]) -> list[str]:
-        """Whether each is new, known or overruled."""
+        """Whether each is new, moved, known or overruled."""
         ledger = self._site.ledger
         digests = ledger.digests([batch[x.place].excerpt for x in found])
         histories = ledger.histories(digests)
@@ -150,10 +159,10 @@ class Import:
 
     def _state(self, found: _Found, history: list[Entry], forgotten: bool) -> str:
         if not history:
-            return "overruled" if forgotten else "new"
+            return "overruled" if forgotten else "moved" if found.against_us else "new"
         own = [x for x in history if (x.source, x.user) == (self._source, found.user)]
         if own and own[-1].label != found.label:
-            return "new"
+            return "moved"
         label = leading(history).label
         if (label in self._site.config.spam_labels) != (found.label == "spam"):
             return "overruled"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from ..mail.excerpt import take_excerpt
+from ..mail.authentication import UNKNOWN, Authentication
 from ..sources.labelled import Item, Reader
 from ..store.records import Record, is_id
 from . import history
@@ -71,7 +71,13 @@ class Messages:
         self.skipped = Skipped(names.sources)
         self.cursors: dict[str, str] = {}  # how far each IMAP folder has been read
         config, columns = site.config, (names.label_column, names.text_column)
-        self.reader = Reader(self.skipped, config.subject_tags, *columns, config.spam_labels)
+        self.reader = Reader(
+            self.skipped,
+            config.subject_tags,
+            *columns,
+            config.spam_labels,
+            config.trusted_authserv_ids,
+        )
 
     def read(self, label: str = "") -> Iterator[Item]:
         names, ids = self._names, []
@@ -87,7 +93,8 @@ class Messages:
         for name in [*ids, *names.ids]:
             record, excerpt = history.message(self._site, name)
             self.records[record.id] = record
-            yield Item(record.id, label, excerpt)
+            found = Authentication("fail", "fail") if excerpt.author.forged else UNKNOWN
+            yield Item(record.id, label, excerpt, found)
         for entry in self._site.ledger.numbered(names.lessons) if names.lessons else ():
             excerpt = self._site.ledger.excerpts([entry.digest])[entry.digest]
             yield Item(f"lesson {entry.number}", label, excerpt)
@@ -104,6 +111,6 @@ class Messages:
                 else:
                     keys.append(listed.key)
             for _, message in folder.read(keys):
-                yield Item(message.name, label, take_excerpt(message.raw, self.reader.subject_tags))
+                yield self.reader.item(message.name, label, message.raw)
         if folder.cursor:
             self.cursors[f"{label} {folder.name}"] = folder.cursor[1]

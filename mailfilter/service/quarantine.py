@@ -7,12 +7,13 @@ from pathlib import Path
 from msgspec import structs
 
 from ..errors import UserError
+from ..judging.signals import RELEASED
 from ..mail.excerpt import take_excerpt
 from ..mail.headers import Message
 from ..store import files
 from ..store.quarantine import Held
 from ..store.records import clean_id
-from . import header_fields, teaching
+from . import header_fields, reporting, teaching
 from .site import Site
 
 
@@ -47,6 +48,7 @@ def release(site: Site, message_id: str, source: str) -> list[str]:
     excerpt = take_excerpt(held.message, site.config.subject_tags, delivered=False)
     try:
         teaching.learn(site, [("ham", excerpt)] * (not excerpt.empty), source)
+        reporting.rescue(site, held.record.recipients, excerpt, source)
     except UserError as error:
         raise UserError(
             "; ".join([f"{message_id} was released, but not learned: {error}", *problems])
@@ -62,7 +64,9 @@ def _deliver(site: Site, held: Held, required: float) -> list[str]:
 
     record, envelope, raw = held
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
-    decision = structs.replace(record.main.decision, required=required, **rescue)
+    decision = structs.replace(
+        record.main.decision, required=required, signals=(RELEASED,), **rescue
+    )
     fields = header_fields.fields(record.id, decision, envelope.client, site.config.hostname)
     try:
         replies = asyncio.run(send(site.config, envelope, list(Message(raw).stamped(fields))))
@@ -73,9 +77,7 @@ def _deliver(site: Site, held: Held, required: float) -> list[str]:
     if len(left) == len(replies):
         raise UserError(f"{record.id} stays in the quarantine: {'; '.join(problems)}")
     if left:
-        record.deliveries = [record.deliveries[at] for at in left]
-        envelope.recipients, envelope.rcpts = record.recipients, [envelope.rcpts[at] for at in left]
-        site.quarantine.narrow(record, envelope)
+        site.quarantine.narrow(*held.only(left)[:2])
     else:
         site.quarantine.delete([record.id])
     return problems

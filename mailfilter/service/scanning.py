@@ -1,13 +1,16 @@
 """Judge messages that are not being delivered."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from ..bayes.model import Clue, Model
+from ..errors import StoreError
 from ..judging.decision import Decision
-from ..judging.judge import Judge
+from ..judging.judge import Facts, Judge
 from ..sources.labelled import Item
+from . import contacts
 from .batch import Batch
 from .site import Site
 
@@ -21,17 +24,29 @@ class Move(NamedTuple):
     after: Decision
 
 
-def classify(site: Site, items: Iterable[Item]) -> Iterator[list[tuple[Item, Decision]]]:
+def classify(
+    site: Site, items: Iterable[Item], recipient: str = ""
+) -> Iterator[list[tuple[Item, Decision]]]:
     """A batch at a time."""
     judge, items = site.judge_as_configured(), iter(items)
     while batch := list(islice(items, BATCH)):
-        yield list(zip(batch, judge.judge_files([item.excerpt for item in batch]), strict=True))
+        yield list(zip(batch, _decide(site, judge, batch, recipient), strict=True))
 
 
-def explain(site: Site, items: Iterable[Item]) -> Iterator[tuple[Item, Decision, list[Clue]]]:
+def explain(
+    site: Site, items: Iterable[Item], recipient: str = ""
+) -> Iterator[tuple[Item, Decision, list[Clue]]]:
     judge = site.judge_as_configured()
     for item in items:
-        yield item, judge.judge_files([item.excerpt])[0], judge.model.clues(item.excerpt.document)
+        decision = _decide(site, judge, [item], recipient)[0]
+        yield item, decision, judge.model.clues(item.excerpt.document)
+
+
+def _decide(site: Site, judge: Judge, items: list[Item], recipient: str) -> list[Decision]:
+    with suppress(StoreError):  # the snapshot is judging, and the user has been told
+        judge.contacts = contacts.concerning(site, recipient, [item.excerpt for item in items])
+    cases = judge.cases([Facts(item.excerpt, "", [recipient]) for item in items])
+    return [case.decide(item.authentication)[0] for case, item in zip(cases, items, strict=True)]
 
 
 def moves(site: Site, items: Batch, before: Model, after: Model) -> list[Move]:

@@ -1,12 +1,12 @@
 """The state of a site, in figures."""
 
 import time
-from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from ..judging.budgets import Budget
+from ..judging.decision import OFF, Thresholds
 from ..judging.judge import Judge
 from .site import APPLY_SETTINGS, Site
 
@@ -56,4 +56,7 @@ def status(site: Site) -> Status:
 
 def thresholds(judge: Judge) -> dict[str, float | None]:
     """The default rule's. None is off."""
-    return {name: x if x < inf else None for name, x in judge.thresholds()._asdict().items()}
+    return {
+        name: x if x < OFF else None
+        for name, x in zip(Thresholds._fields[:4], judge.thresholds(), strict=False)
+    }

@@ -33,6 +33,11 @@ class Learned(NamedTuple):
     known: int  # already there with the same label
     retired: int
 
+    def then(self, later: "Learned") -> "Learned":
+        labels = dict(sorted((Counter(self.labels) + Counter(later.labels)).items()))
+        counts = self.relabelled + later.relabelled, self.known + later.known
+        return Learned(self.before, later.after, labels, *counts, self.retired + later.retired)
+
 
 class Selection(NamedTuple):
     """Lessons to forget: all on some messages, or those of a source or from some time on."""
@@ -63,11 +68,10 @@ class Forgotten(NamedTuple):
     after: Model
     lessons: Forgettable
     brought_back: dict[str, int]
+    tastes: int  # what users had reported of senders
 
 
-def learn_named(
-    site: Site, messages: Messages, label: str | None, source: str, new_labels: bool = False
-) -> tuple[Batch, Learned]:
+def read_lessons(site: Site, messages: Messages, label: str | None, new_labels: bool) -> Batch:
     """Without a label, the messages bring their own. The model is first refitted to the config."""
     try:
         label = label_name(label) if label else ""
@@ -84,8 +88,7 @@ def learn_named(
             items.append(item)
     if not new_labels:
         _check_labels(site, items.labels)
-    pages = (("", page) for page in paged(items))
-    return items, learn_pages(site, pages, source, messages.cursors)
+    return items
 
 
 def paged(items: Iterable[Item]) -> Iterator[list[Labelled]]:
@@ -105,10 +108,7 @@ def learn_pages(
     cursors: Mapping[str, str] = {},
 ) -> Learned:
     """Each page has the user whose mail it is. Only one at a time is in memory."""
-    if source == SOURCE:
-        raise UserError(
-            f"the source {SOURCE} is for what the daemon teaches itself; choose another"
-        )
+    check_source(source)
     labels, given, ready = Counter[str](), 0, dict[int, TokenSet]()
     with _editing(site) as (edit, before):
         for user, messages in pages:
@@ -131,6 +131,13 @@ def learn_pages(
     return Learned(
         before, after, dict(sorted(labels.items())), edit.relabelled, known, edit.retired
     )
+
+
+def check_source(source: str) -> None:
+    if source == SOURCE:
+        raise UserError(
+            f"the source {SOURCE} is for what the daemon teaches itself; choose another"
+        )
 
 
 def select(site: Site, selection: Selection) -> Forgettable:
@@ -164,7 +171,17 @@ def forget(site: Site, selection: Selection) -> Forgotten:
         edit.keep_to(site.config.limits.lessons)
         after = follow(site, edit, before)
     site.replica.db.scrub()
-    return Forgotten(before, after, chosen, _by_label(edit.came.values()))
+    digests = [x.digest for x in chosen.entries] + [x.digest for x in selection.excerpts]
+    tastes = site.people.take_back(digests, selection.source, selection.since)
+    return Forgotten(before, after, chosen, _by_label(edit.came.values()), tastes)
+
+
+def withdraw(site: Site, user: str, digests: Sequence[int]) -> None:
+    """Forget a user's lessons on these, but not what they have said of senders."""
+    with _editing(site) as (edit, before):
+        edit.forget([x for x in site.ledger.on_messages(digests) if x.user == user])
+        edit.keep_to(site.config.limits.lessons)
+        follow(site, edit, before)
 
 
 @contextmanager

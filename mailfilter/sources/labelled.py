@@ -10,7 +10,10 @@ from msgspec import Struct
 
 from ..config import label_name
 from ..errors import UserError
+from ..mail.addresses import address_in, normal
+from ..mail.authentication import UNKNOWN, Authentication, conclude, reported
 from ..mail.excerpt import Excerpt, take_excerpt
+from ..mail.mime import read_part
 from ..safe import valid
 from .mail_files import Skip, read_message
 from .mailboxes import read_source
@@ -23,6 +26,7 @@ class Item(Struct):
     name: str
     label: str
     excerpt: Excerpt
+    authentication: Authentication = UNKNOWN  # as far as its own header tells
 
     @property
     def source(self) -> str:
@@ -35,6 +39,7 @@ class Reader(NamedTuple):
     label_column: str | None = None
     text_column: str | None = None
     spam_labels: Sequence[str] = ("spam",)
+    authserv_ids: Sequence[str] = ()
 
     def source(self, source: str, label: str = "") -> Iterator[Item]:
         for message in read_source(source, self.skip):
@@ -44,7 +49,16 @@ class Reader(NamedTuple):
             if reason := label and self.unfit(message.marks, label):
                 self.skip(name, reason)
             else:
-                yield Item(name, label, take_excerpt(raw, self.subject_tags))
+                yield self.item(name, label, raw)
+
+    def item(self, name: str, label: str, raw: bytes) -> Item:
+        excerpt = take_excerpt(raw, self.subject_tags)
+        if not self.authserv_ids or excerpt.author.others:
+            return Item(name, label, excerpt)
+        top = read_part(raw, 0, len(raw))
+        sender = normal(address_in(top.field(b"return-path").decode(errors="replace")))
+        checks = reported(top, self.authserv_ids, excerpt.author.address, sender)
+        return Item(name, label, excerpt, conclude(checks, top, sender))
 
     def unfit(self, marks: Marks, label: str) -> str:
         """Why a message in a folder of this label should not have it, if so."""
@@ -101,7 +115,7 @@ class Reader(NamedTuple):
                 raise UserError(f"{path}, line {number}: {error}") from None
             if label not in labels:
                 labels[label] = _label(label, f"{path}, line {number}")
-            yield Item(file, labels[label], take_excerpt(raw, self.subject_tags))
+            yield self.item(file, labels[label], raw)
 
 
 _INDEX_LINE = re.compile(r'"?([^\s,;"]+)"?[\s,;]+"?([^"]+)"?')

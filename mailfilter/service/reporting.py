@@ -1,0 +1,112 @@
+"""A user's report. It always holds for that user, and teaches the shared model if that is safe.
+
+Two things keep it from the model: others here keep the sender's mail, or most of the user's
+reports contradict a model that was sure.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ..judging.contacts import Fact
+from ..judging.senders import subjects
+from ..mail.excerpt import Excerpt
+from ..store.edit import Labelled
+from ..store.records import Query
+from . import teaching
+from .batch import Batch
+from .messages import Messages
+from .site import Site
+
+# A report of spam, or of ham, is odd if the message scored beyond this on the other side.
+SURE = {True: -0.5, False: 1.0}
+# Where most of a user's reports in 30 days are odd: so many of those are still shared, as two make
+# a campaign, and from so many on the user teaches only themselves.
+ODD_SHARED, ODD_LIMIT = 2, 5
+
+
+class Reported(NamedTuple):
+    learned: teaching.Learned
+    personal: int  # reports that the shared model did not get
+
+
+def learn_named(site: Site, messages: Messages, items: Batch, source: str, user: str) -> Reported:
+    """As the site's lessons, or with a `user` as that one's reports."""
+    if user:
+        reported = report(site, user, [(item.label, item.excerpt) for item in items], source)
+        teaching.learn_pages(site, [], source, messages.cursors)
+        return reported
+    pages = (("", page) for page in teaching.paged(items))
+    learned = teaching.learn_pages(site, pages, source, messages.cursors)
+    for item in items if messages.records else ():  # named by id, so we know whose mail it was
+        if (record := messages.records.get(item.name)) and not learned.after.is_spam(item.label):
+            wronged = [x.recipient for x in record.deliveries if x.decision.verdict == "spam"]
+            rescue(site, wronged, item.excerpt, source)
+    return Reported(learned, 0)
+
+
+def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> Reported:
+    teaching.check_source(source)
+    judge, people = site.judge(), site.people
+    spam = [judge.model.is_spam(label) for label, _ in messages]
+    decisions = judge.judge_files([excerpt for _, excerpt in messages])
+    scores = [decision.model_score or 0 for decision in decisions]
+    odd = [
+        judge.model.trained and (x < SURE[side]) == side
+        for x, side in zip(scores, spam, strict=True)
+    ]
+    facts = []
+    for (_, excerpt), side, contradicts in zip(messages, spam, odd, strict=True):
+        kind = "odd" if contradicts else "usual"
+        facts.append(Fact("report", f"{excerpt.digest:x}", user, kind, excerpt.digest))
+        facts += taste(user, excerpt, side)
+    people.state(facts, source)
+
+    recent = people.of("report", [user])
+    strange = sum(x.fact.value == "odd" for x in recent)
+    strange *= 2 * strange > len(recent)
+    if strange >= ODD_LIMIT:
+        teaching.withdraw(site, user, [x.fact.message for x in recent])
+        shared = []
+    else:
+        shared = [
+            message
+            for message, side, contradicts in zip(messages, spam, odd, strict=True)
+            if not (contradicts and strange > ODD_SHARED)
+            and not (side and _others_keep(site, user, message[1], contradicts))
+        ]
+    return Reported(teaching.learn(site, shared, source, user), len(messages) - len(shared))
+
+
+def taste(user: str, excerpt: Excerpt, spam: bool) -> list[Fact]:
+    """A forgery says nothing of the one whose address it bears."""
+    author, label = excerpt.author, "spam" if spam else "ham"
+    about = [] if spam and (author.forged or author.others) else subjects(author)
+    return [Fact("taste", subject, user, label, excerpt.digest) for subject in about]
+
+
+def rescue(site: Site, recipients: Sequence[str], excerpt: Excerpt, source: str) -> None:
+    """For the recipients of a message that was wrongly kept from them."""
+    owners = {site.policy.senders.owners(x)[0] for x in recipients}
+    if facts := [x for owner in owners for x in taste(owner, excerpt, False)]:
+        site.people.state(facts, source)
+
+
+def _others_keep(site: Site, user: str, excerpt: Excerpt, contradicts: bool) -> bool:
+    author, owners = excerpt.author, site.policy.senders.owners
+    if author.forged or not author.address:
+        return False
+
+    def another(name: str) -> bool:
+        return not name or (user not in owners(name) and name not in owners(user))
+
+    said = [x for x in site.people.about("taste", subjects(author)) if another(x.owner)]
+    junking = {x.owner for x in said if x.value == "spam"}
+    keeping = {x.owner for x in said + site.people.about("written", [author.address])}
+    keeping |= site.ledger.teachers(author.address, site.config.spam_labels)
+    if any(map(another, keeping - junking)):
+        return True
+    # Mail that merely reached others may be a campaign that we missed: a second report settles it.
+    delivered = site.recent.find(Query(sender=f"<{author.address}>", verdict="ham"))
+    reached = any(another(x) for record in islice(delivered, 50) for x in record.recipients)
+    return not junking and (reached or (author.bulk and contradicts))
