@@ -28,11 +28,12 @@ class Count(IntEnum):
     DEFERRED = 14
     REFUSED = 15
     LEARNED = 16
-    BYTES = 17
-    SECONDS = 18
-    UPSTREAM_ERRORS = 19
-    RECENT_DROPPED = 20
-    RESTARTS = 21
+    SENT = 17
+    BYTES = 18
+    SECONDS = 19
+    UPSTREAM_ERRORS = 20
+    RECENT_DROPPED = 21
+    RESTARTS = 22
 
 
 class Counters:

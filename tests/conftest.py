@@ -45,6 +45,7 @@ class Site:
             "listen": "127.0.0.1:0",
             "upstream": upstream.url,
             "state": str(self.state),
+            "dns_servers": False,
             "self_learning": False,  # it would move scores at moments that a test cannot know
         }
         self.daemons, self._numbers = [], itertools.count()

@@ -115,34 +115,45 @@ def test_the_winning_label_is_in_a_header(site, upstream):
         assert (b"X-Spam-Flag" in upstream.messages[-1]) == (label in ("spam", "phishing"))
 
 
-def test_recipients_with_different_rules_each_get_their_own(site, upstream):
+RULES = {
+    "lax.example": {"reject_above": None},
+    "none@lax.example": {"tag_above": False},
+    "held@lax.example": {"quarantine_above": 0.5},
+    "own@lax.example": {"subject_tag": "[JUNK]"},
+}
+
+
+def test_one_copy_gets_the_mildest_treatment_among_its_recipients(site, upstream):
     site.train()
-    rules = {"lax.example": {"reject_above": None}, "none@lax.example": {"tag_above": 100}}
-    client = site.serve(reject_above=0.5, recipients=rules).client()
-    waiting = [
-        "a@example.com",
-        "b@LAX.example",
-        "none@lax.example",
-        "postmaster@example.com",
-        "c@example.com",
-    ]
-    answers = {}
-    while waiting:  # as a mail server does
-        client.say("MAIL FROM:<a@example.org>")
-        replies = {r: client.say(f"RCPT TO:<{r}>")[:3] for r in waiting}
-        assert set(replies.values()) <= {"250", "452"}
-        waiting = [r for r in waiting if replies[r] == "452"]
-        client.say("DATA")
-        code = client.say(SPAM + b".")[:3]
-        tagged = code == "250" and upstream.messages[-1].startswith(b"X-Spam-Flag")
-        answers |= {r: (code, tagged) for r in replies if r not in waiting}
-    assert answers == {
-        "a@example.com": ("550", False),
-        "c@example.com": ("550", False),
-        "b@LAX.example": ("250", True),
-        "postmaster@example.com": ("250", True),
-        "none@lax.example": ("250", False),
-    }
+    client = site.serve(reject_above=0.5, recipients=RULES).client()
+
+    def treatment(*to):
+        upstream.deliveries.clear()
+        code = client.send(SPAM, to=to)[:3]
+        assert all(len(x.rcpts) == len(to) and b"[JUNK]" not in x.data for x in upstream.deliveries)
+        return code, *(status_of(x)[:2] for x in upstream.messages)
+
+    assert treatment("a@example.com", "b@example.com") == ("550",)
+    assert treatment("a@example.com", "postmaster@example.com") == ("250", "Ye")
+    assert treatment("own@lax.example", "held@lax.example", "b@LAX.example") == ("250", "Ye")
+    assert treatment("a@example.com", "b@lax.example", "none@lax.example") == ("250", "No")
+    assert treatment("a@example.com", "held@lax.example") == ("250",)
+    assert site.json("quarantine", "list")[0]["recipients"] == ["a@example.com", "held@lax.example"]
+
+
+def test_under_lmtp_each_recipient_gets_their_own_copy_and_answer(any_site, upstream):
+    any_site.train()
+    upstream.script[".RCPT TO:<full"] = "452 4.2.2 Full"
+    url = upstream.url.replace("smtp", "lmtp")
+    client = any_site.serve(mode="lmtp", upstream=url, recipients=RULES).client(hello="LHLO a")
+    to = [f"{name}@lax.example" for name in ("a", "none", "held", "full", "own", "b")]
+    codes = [client.send(SPAM, to=to)[:3], *(client.reply()[:3] for _ in to[1:])]
+    assert codes == ["250", "250", "250", "452", "250", "250"]
+    got = {x.rcpts[0][9:].partition(b"@")[0]: x.data for x in upstream.deliveries}
+    assert len(upstream.deliveries) == len(got) == 4
+    assert [name for name, data in got.items() if b"X-Spam-Flag" not in data] == [b"none"]
+    assert [name for name, data in got.items() if b"[JUNK]" in data] == [b"own"]
+    assert any_site.json("quarantine", "list")[0]["recipients"] == ["held@lax.example"]
 
 
 @pytest.mark.parametrize("mode", ["proxy", "after-queue"])

@@ -7,9 +7,6 @@ import mail
 import pytest
 from packing import part
 
-from mailfilter import config as configuration
-from mailfilter.store.connect import connect
-
 START = 1_700_000_000
 
 
@@ -59,10 +56,10 @@ def test_a_server_is_learned_and_the_administrator_is_told_how_well(any_site):
     assert (result["learned"], result["correspondents"]) == ({"ham": 61, "spam": 40}, 3)
     assert result["held_out"] == {"ham": 12, "tagged": 1, "spam": 8, "missed": 0}
     assert [row["source"] for row in result["misfiled"]] == [str(misfiled)]
-    people = connect(configuration.load(site.config), "people")
-    assert [row[:2] for row in next(people.pages("correspondents", 9))] == [
-        (b"ann@example.com", address) for address in (b"j@a.org", b"k@b.org", b"l@c.org")
-    ]
+    reply = site.file(
+        b"From: k@b.org\r\nIn-Reply-To: <1@a>\r\n\r\n" + mail.text("spam", 7).encode()
+    )
+    assert site.json("classify", reply, "--to", "ann@example.com")[0]["verdict"] == "ham"
 
     number = result["misfiled"][0]["lesson"]
     assert mail.text("spam", 50) in site.run("lessons", number)

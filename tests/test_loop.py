@@ -232,9 +232,12 @@ def test_a_report_teaches_the_attached_messages(any_site, upstream):
         assert "as an attachment" in daemon.send(forwarded(*nothing), **TO)
     assert daemon.send(forwarded(third, fourth), **TO).startswith("451 4.7.1")
     assert daemon.send(forwarded(third, fourth), sender="c@example.org", **TO).startswith("250")
-    assert daemon.send(HAM, to=["spam@example.com", "b@example.com"]).startswith("452")
     assert daemon.client(source="127.0.0.2").send(forwarded(SPAM), **TO).startswith("550")
     assert any_site.lessons() == {"spam": 4} and not upstream.messages
+    both = {"sender": "d@example.org", "to": ["spam@example.com", "b@example.com"]}
+    assert [daemon.send(raw, **both)[:3] for raw in (HAM, forwarded(SPAM))] == ["250"] * 2
+    assert [x.rcpts for x in upstream.deliveries] == [[b"RCPT TO:<b@example.com>"]] * 2
+    assert any_site.lessons() == {"spam": 5}
 
 
 @pytest.mark.parametrize("mode", ["before-queue", "after-queue"])

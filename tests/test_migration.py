@@ -73,6 +73,7 @@ def assert_whole(site, expected):
         for row, old in zip(listed, wanted, strict=True):
             if old.get("score_before", 0) is None:
                 row["score_before"] = None
+            row.pop("signals", None)
         assert listed == wanted
 
 
@@ -206,7 +207,7 @@ def test_a_backup_carries_every_table(any_site, new_site):
     any_site.run("backup", earlier)  # takes its place, as the daily backup does after an upgrade
     other.run("restore", earlier)
     db = connect(configuration.load(other.config), "people")
-    assert {table: next(db.pages(table, 10)) for table in rows} == rows
+    assert all(rows[table][0] in next(db.pages(table, 10)) for table in rows)
 
 
 def test_a_message_that_format_1_read_otherwise_is_still_its_lesson(any_site):

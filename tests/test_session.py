@@ -134,15 +134,13 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
     excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
     alone = [follower.judge.judge_files([excerpt]) for excerpt in excerpts]
     for extra in ([], ["no excerpt"]):
-        asked = (scorer.judge(Facts(x), envelope.Client()) for x in [*excerpts, *extra])
+        asked = (scorer.case(Facts(x), envelope.Client()) for x in [*excerpts, *extra])
         answers = await asyncio.gather(*asked, return_exceptions=True)
-        assert answers[:6] == alone
+        assert [case.decide() for case in answers[:6]] == alone
         assert [type(answer) for answer in answers[6:]] == [AttributeError] * len(extra)
 
 
-@pytest.mark.parametrize(
-    "broken", ["service.header_fields.fields", "smtp.handler.Handler._treatment"]
-)
+@pytest.mark.parametrize("broken", ["service.header_fields.fields", "smtp.handler.Handler.relays"])
 async def test_our_own_failure_is_a_451_that_leaves_nothing_behind(served, upstream, broken):
     client = served[1]
     with pytest.MonkeyPatch.context() as patch:

@@ -15,7 +15,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from ..counters import Count, Counters
 
 _VERDICTS = (Count.HAM, Count.UNSURE, Count.SPAM, Count.UNTRAINED, Count.UNSCORED)
-_OUTCOMES = [Count(count) for count in range(Count.DELIVERED, Count.LEARNED + 1)]
+_OUTCOMES = [Count(count) for count in range(Count.DELIVERED, Count.SENT + 1)]
 _COUNTERS = {
     Count.BYTES: ("message_bytes", "Size of the messages received"),
     Count.SECONDS: ("message_seconds", "Time from a message's last byte to our answer"),

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .replies import Reply, SmtpError
@@ -28,6 +28,9 @@ class MaildirDelivery:
         except OSError as error:
             raise SmtpError("452 4.3.1 Cannot store the message", f"Maildir: {error}") from None
         return [Reply.of(f"250 2.0.0 Delivered to Maildir as {name}")]
+
+    def narrow(self, mail: bytes, rcpts: Sequence[bytes]) -> None:
+        pass
 
     def park(self, now: float) -> None:
         pass

@@ -1,7 +1,7 @@
 """One transaction with the upstream, in step with the client's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from time import monotonic
 from typing import Protocol
 
@@ -21,6 +21,7 @@ class Transaction(Protocol):
     async def mail(self, line: bytes) -> Reply: ...
     async def rcpt(self, line: bytes) -> Reply: ...
     async def send(self, pieces: Iterable[bytes]) -> list[Reply]: ...
+    def narrow(self, mail: bytes, rcpts: Sequence[bytes]) -> None: ...
     def park(self, now: float) -> None: ...
     def drop(self) -> None: ...
 
@@ -64,6 +65,11 @@ class Relay:
             link.close()
         self._upstream.give_back(link)
         return [_final(reply) for reply in replies]
+
+    def narrow(self, mail: bytes, rcpts: Sequence[bytes]) -> None:
+        """Have the next message go to only these of the recipients, in a transaction of its own."""
+        self.drop()
+        self._accepted = [mail, *rcpts]
 
     def park(self, now: float) -> None:
         """Called while we wait for the client."""

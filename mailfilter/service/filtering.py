@@ -1,7 +1,7 @@
 """What a front end does with a message on its way: judge it, hold it or learn from it, record it.
 
-A front end calls `begin`, then `judge` or `take_report`, carries out the decision in its own
-protocol, and always ends with `finish`.
+A front end calls `begin` and `take_report`. If recipients are left and the message is not
+outgoing, it calls `judge` and carries out each decision in its own protocol. It ends with `finish`.
 """
 
 import asyncio
@@ -10,25 +10,31 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 from time import monotonic
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .. import log
 from ..config import Config
+from ..config.network import within
 from ..counters import Count, Row
 from ..errors import UserError
-from ..judging.decision import UNSCORED, Decision
+from ..judging.decision import UNSCORED, Decision, mildest
 from ..judging.judge import Facts
 from ..judging.self_learning import may_teach
-from ..mail.envelope import Envelope
+from ..mail import signatures
+from ..mail.authentication import UNKNOWN
+from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
-from ..mail.mime import Raw, unload
+from ..mail.mime import Raw, read_part, unload
+from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
-from ..relay.replies import SmtpError, UpstreamError
+from ..relay.replies import Reply, SmtpError, UpstreamError
 from ..safe import field
 from ..store.quarantine import Held, Quarantine
 from ..store.records import Delivery, Record, new_id
+from .authenticating import Authenticator
+from .contacts import written
 from .follower import Follower
 from .recorder import Recorder
 from .reports import Reports
@@ -39,6 +45,7 @@ T = TypeVar("T")
 
 _IMPATIENT = Sandbox(None)
 _COUNTS = {count.name.lower(): int(count) for count in Count}
+_NO_REPORT = Reply.of("250 2.0.0 Ok")
 
 
 class Passage(Struct):
@@ -47,72 +54,109 @@ class Passage(Struct):
     envelope: Envelope
     record: Record
     started: float
+    places: Sequence[int]  # on the envelope, of the recipients that are no feedback address
     excerpt: Excerpt | None = None
+    outgoing: Outgoing | None = None
+    cause: str = ""  # of a failure, for the log
+
+
+class Copy(NamedTuple):
+    """How the message is treated for some of its recipients."""
+
+    places: Sequence[int]
+    decision: Decision
+    subject_tag: str | None
 
 
 class Filter:
     def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
         self.self_learning = SelfLearning(config, follower)
         self.policy, self.reports = follower.judge.policy, Reports(config)
-        self._config, self._recorder, self._row = config, recorder, row
+        self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
         self._scorer, self._quarantine = Scorer(follower), Quarantine(config)
-        self._subject_tags = config.subject_tags
+        self._authenticator = Authenticator(config, self._verify)
+        self._subject_tags, self._outbound = config.subject_tags, within(config.outbound_clients)
         # One thread each, so that only one large message at a time is in memory, and so that a
         # slow attachment or store holds up only the messages that need it.
         threads = (ThreadPoolExecutor(1) for _ in range(4))
         self._reading, self._opening, self._holding, self._learning = threads
 
+    def is_ours(self, client: Client) -> bool:
+        """Behind a mail server that names no client, all mail would seem to be its own."""
+        named = client.forwarded or self._config.mode in ("proxy", "mx")
+        return client.logged_in or (named and self._outbound(client.address))
+
     def begin(self, envelope: Envelope, size: int) -> Passage:
         deliveries = list(map(Delivery, envelope.recipients))
         record = Record(new_id(), envelope.client.address, envelope.sender, deliveries, size)
-        return Passage(envelope, record, monotonic())
+        return Passage(envelope, record, monotonic(), range(len(deliveries)))
 
-    async def judge(self, passage: Passage, raw: Raw) -> list[Decision]:
-        """For each recipient. A failure of ours leaves the message unscored."""
-        record, envelope = passage.record, passage.envelope
+    async def take_report(self, passage: Passage, raw: Raw) -> Reply:
+        """Learn what is attached for a feedback address, and take that from `places`."""
+        envelope = passage.envelope
+        labels = [self.reports.label(envelope, to) for to in envelope.recipients]
+        if not (label := next(filter(None, labels), None)):
+            return _NO_REPORT
+        passage.places = [at for at, own in enumerate(labels) if not own]
+        for delivery, own in zip(passage.record.deliveries, labels, strict=True):
+            delivery.outcome = "learned" if own else delivery.outcome
         try:
-            excerpt = await self._read(raw)
-            facts = Facts(excerpt, envelope.sender, envelope.recipients)
-            decisions = await self._scorer.judge(facts, envelope.client)
-            passage.excerpt = excerpt
-            record.from_field, record.subject = excerpt.from_field, excerpt.subject
+            count = await _run(self._learning, partial(self.reports.learn, envelope, label, raw))
+        except SmtpError as error:
+            passage.cause = error.cause or str(error)
+            return error.reply
+        return Reply.of(f"250 2.0.0 Learned {count} as {ascii(label)[1:-1]}")
+
+    def is_outgoing(self, passage: Passage, raw: Raw) -> bool:
+        """Such mail is to pass as it is."""
+        envelope, client = passage.envelope, passage.envelope.client
+        ours = self.is_ours(client)
+        if not (ours or (client.forwarded and client.address and raw.find(b"SMTP", 0, 2000) > 0)):
+            return False
+        top = read_part(raw, 0, len(raw) if ours else min(len(raw), 2000))
+        if not (ours or logged_in(top, client.address)):
+            return False
+        recipients = [envelope.recipients[at] for at in passage.places]
+        passage.outgoing = outgoing(read_part(raw, 0, len(raw)), recipients)
+        for at in passage.places:
+            passage.record.deliveries[at].outcome = "sent"
+        return True
+
+    async def judge(self, passage: Passage, raw: Raw, apart: bool = False) -> list[Copy]:
+        """One copy for all, or with `apart` one for each way of treating it."""
+        recipients = [passage.envelope.recipients[at] for at in passage.places]
+        try:
+            decisions = await self._decide(passage, raw, recipients)
         except Exception as error:
-            log.error(f"{record.id} could not be scored: {log.describe(error)}")
-            decisions = [UNSCORED] * len(record.deliveries)
-        for delivery, decision in zip(record.deliveries, decisions, strict=True):
-            delivery.decision, delivery.outcome = decision, decision.action
-        return decisions
+            log.error(f"{passage.record.id} could not be scored: {log.describe(error)}")
+            decisions = [UNSCORED] * len(recipients)
+        groups: dict[tuple[Decision, str | None], list[int]] = {}
+        for at, to, decision in zip(passage.places, recipients, decisions, strict=True):
+            tag = self.policy.rule(to).subject_tag if decision.verdict == "spam" else None
+            groups.setdefault((decision, tag), []).append(at)
+            passage.record.deliveries[at].decision = decision
+        copies = [Copy(places, *treatment) for treatment, places in groups.items()]
+        held = [x for x in copies if x.decision.action == "quarantined"]
+        if apart and len(held) > 1:  # a message is held once, under its one id
+            copies = [x for x in copies if x not in held] + [_shared(held)]
+        elif len(copies) > 1 and not apart:
+            copies = [_shared(copies)]
+        for copy in copies:
+            for at in copy.places:
+                passage.record.deliveries[at].outcome = copy.decision.action
+        return copies
 
-    async def _read(self, raw: Raw) -> Excerpt:
-        read, began = partial(take_excerpt, raw, self._subject_tags, False), monotonic()
-        try:
-            if isinstance(raw, bytes):
-                return read(_IMPATIENT)
-            return await _run(self._reading, partial(read, _IMPATIENT))  # large, mapped from a file
-        except WouldWaitError:
-            # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
-            deadline = began + MESSAGE_SECONDS
-            return await _run(self._opening, lambda: read(Sandbox(deadline - monotonic())))
-        finally:
-            unload(raw)
-
-    async def hold(self, passage: Passage, raw: Raw) -> None:
+    async def hold(self, passage: Passage, copy: Copy, raw: Raw) -> None:
         """Durable on return."""
-        record, envelope, hold = passage.record, passage.envelope, self._quarantine.hold
+        held = Held(passage.record, passage.envelope, b"").only(copy.places)
         try:
-            await _run(self._holding, lambda: hold(Held(record, envelope, raw[:])))
+            await _run(self._holding, lambda: self._quarantine.hold(held._replace(message=raw[:])))
         except UserError as error:
             raise SmtpError("452 4.3.1 Cannot store the message now", str(error)) from None
 
-    async def take_report(self, passage: Passage, label: str, raw: Raw) -> int:
-        """Learn the attached messages, and return how many there were."""
-        for delivery in passage.record.deliveries:
-            delivery.outcome = "learned"
-        return await _run(self._learning, partial(self.reports.learn, passage.envelope, label, raw))
-
-    def finish(self, passage: Passage, codes: Sequence[int], cause: str = "") -> None:
+    def finish(self, passage: Passage, codes: Sequence[int]) -> None:
         """`codes` has the sender's answer: one for all recipients, or one for each."""
-        record, seconds = passage.record, monotonic() - passage.started
+        record, seconds, cause = passage.record, monotonic() - passage.started, passage.cause
         for delivery, code in zip(record.deliveries, cycle(codes)):
             delivery.reply = code
             if code >= 300 and delivery.outcome != "rejected":
@@ -120,16 +164,21 @@ class Filter:
         row, main = self._row, record.main
         score, verdict, outcome = main.decision.score, main.decision.verdict, main.outcome
         row[_COUNTS[outcome]] += 1
-        row[_COUNTS[verdict]] += outcome != "learned"
+        row[_COUNTS[verdict]] += outcome != "learned" and not passage.outgoing
         row[Count.BYTES] += record.size
         row[Count.SECONDS] += seconds
         first, more = record.deliveries[0].recipient, len(record.deliveries) - 1
+        reason = f" reason={main.decision.reason}" if main.decision.reason else ""
         log.info(
             f"{record.id} client={record.client or 'local'} from=<{field(record.sender)}> "
             f"to=<{field(first)}>{f'+{more}' if more else ''} size={record.size} "
-            f"score={score:.2f} verdict={verdict} ms={seconds * 1000:.1f} "
+            f"score={score:.2f} verdict={verdict}{reason} ms={seconds * 1000:.1f} "
             f"reply={main.reply}{f' cause={cause!a}' if cause else ''} action={outcome}"
         )
+        if passage.outgoing and outcome == "sent" and record.sender:  # a bounce has none
+            facts = list(written(self.policy.senders, [passage.outgoing]))
+            self._follower.judge.contacts.add(facts)
+            self._recorder.add_facts(facts)
         if passage.excerpt:
             self._recorder.add(record, passage.excerpt)
             if self.self_learning.on and may_teach([x.decision for x in record.deliveries]):
@@ -141,6 +190,48 @@ class Filter:
             self._row[Count.UPSTREAM_ERRORS] += 1
             return f"upstream {self._config.upstream}: {error.cause}"
         return error.cause if isinstance(error, SmtpError) else log.describe(error)
+
+    async def _decide(self, passage: Passage, raw: Raw, recipients: list[str]) -> list[Decision]:
+        record, envelope, found = passage.record, passage.envelope, UNKNOWN
+        excerpt = await self._read(raw)
+        case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), envelope.client)
+        if case.needs_authentication:
+            contacts = self._follower.judge.contacts
+            found = await self._authenticator.check(raw, excerpt.author, envelope, contacts)
+        if found.author == "fail":  # so that a report of it counts against nobody's address
+            excerpt = structs.replace(excerpt, author=structs.replace(excerpt.author, forged=True))
+        passage.excerpt = excerpt
+        record.from_field, record.subject = excerpt.from_field, excerpt.subject
+        return case.decide(found)
+
+    async def _read(self, raw: Raw) -> Excerpt:
+        read = partial(take_excerpt, raw, self._subject_tags, False)
+        try:
+            if isinstance(raw, bytes):
+                return read(_IMPATIENT)
+            return await _run(self._reading, partial(read, _IMPATIENT))  # large, mapped from a file
+        except WouldWaitError:
+            return await self._in_sandbox(read)
+        finally:
+            unload(raw)
+
+    async def _verify(self, request: bytes) -> dict[str, bool] | None:
+        return await self._in_sandbox(
+            lambda box: box.run(signatures.verified, request, dict[str, bool])
+        )
+
+    async def _in_sandbox(self, work: Callable[[Sandbox], T]) -> T:
+        # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
+        deadline = monotonic() + MESSAGE_SECONDS
+        return await _run(self._opening, lambda: work(Sandbox(deadline - monotonic())))
+
+
+def _shared(copies: Sequence[Copy]) -> Copy:
+    tags = {copy.subject_tag for copy in copies}
+    places = sorted(at for copy in copies for at in copy.places)
+    return Copy(
+        places, mildest([x.decision for x in copies]), tags.pop() if len(tags) == 1 else None
+    )
 
 
 async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:

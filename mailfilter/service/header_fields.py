@@ -13,10 +13,12 @@ from ..safe import field
 
 def fields(message_id: str, decision: Decision, client: Client, hostname: str) -> bytes:
     """SpamAssassin's shape, so that existing Sieve rules work."""
-    _, _, score, required, verdict, label, _, reason = astuple(decision)
+    _, signals, score, required, verdict, label, _, reason = astuple(decision)
     lines = "X-Spam-Flag: YES\r\nX-Spam-Status: Yes" if verdict == "spam" else "X-Spam-Status: No"
     lines += f", score={score:.2f} required={required:.2f} verdict={verdict}"
     lines += f" reason={reason}\r\n" if reason else "\r\n"
+    if signals:
+        lines += f"X-Mailfilter-Signals: {', '.join(signal.name for signal in signals)}\r\n"
     if verdict not in ("untrained", "unscored"):
         lines += f"X-Mailfilter-Label: {field(label)}\r\n"
     origin = f"[{'IPv6:' * (':' in client.address)}{client.address}]" if client.address else "local"

@@ -4,8 +4,7 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-from ..judging.decision import Decision
-from ..judging.judge import Facts
+from ..judging.judge import Case, Facts
 from ..mail.envelope import Client
 from .follower import Follower
 
@@ -17,11 +16,11 @@ BUSY_SECONDS = 0.01
 class Scorer:
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._waiting: list[tuple[Facts, asyncio.Future[list[Decision]]]] = []
+        self._waiting: list[tuple[Facts, asyncio.Future[Case]]] = []
         self._last_client: object = None
         self._last_time = 0.0
 
-    async def judge(self, facts: Facts, client: Client) -> list[Decision]:
+    async def case(self, facts: Facts, client: Client) -> Case:
         if self._follower.stale:
             await self._follower.freshen()
         now = monotonic()
@@ -31,17 +30,17 @@ class Scorer:
             if not self._waiting:
                 self._loop = asyncio.get_running_loop()
                 self._loop.call_later(LINGER, self._flush)
-            answer: asyncio.Future[list[Decision]] = self._loop.create_future()
+            answer: asyncio.Future[Case] = self._loop.create_future()
             self._waiting.append((facts, answer))
             with suppress(Exception):  # one bad message fails its batch; then each tries alone
                 return await answer
-        return next(self._follower.judge.judge([facts]))
+        return next(self._follower.judge.cases([facts]))
 
     def _flush(self) -> None:
         deliveries, answers = zip(*self._waiting, strict=True)
         self._waiting = []
         try:
-            results = list(self._follower.judge.judge(deliveries))
+            results = list(self._follower.judge.cases(deliveries))
         except Exception as error:
             for answer in answers:
                 answer.set_exception(error)

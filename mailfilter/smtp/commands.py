@@ -1,13 +1,11 @@
 """The arguments of SMTP commands. They are relayed as written; we only read a copy."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from unicodedata import normalize
 
 from msgspec import structs
 
 from ..config.network import plain_ip
+from ..mail.addresses import Domains, normal
 from ..mail.envelope import Client
 from ..relay.replies import SmtpError
 
@@ -41,6 +39,9 @@ def read_xforward(known: Client, argument: str) -> Client:
                     client = structs.replace(client, **{name.lower(): host_name(value)})
                 case "PROTO":
                     client = structs.replace(client, protocol=host_name(value) or "SMTP")
+                    client = structs.replace(
+                        client, logged_in=value.upper().endswith(("PA", "PSA"))
+                    )
                 case "IDENT" | "SOURCE":
                     pass
                 case _:
@@ -66,35 +67,12 @@ def host_name(text: str) -> str:
     return _NOT_IN_NAME.sub("_", text[:255])
 
 
-# Not the standard library's "idna", whose old rules turn faß.example into fass.example.
-def _as_ascii(label: str) -> str:
-    return label if label.isascii() else "xn--" + label.encode("punycode").decode()
-
-
-def _as_unicode(label: str) -> str:
-    with suppress(UnicodeError):
-        return label[4:].encode().decode("punycode") if label.startswith("xn--") else label
-    return label
-
-
-class Domains:
-    """The recipients that an exposed listener takes.
-
-    Behind a proxy every client looks local to the mail server, which would then relay for it.
-    """
-
-    def __init__(self, domains: Iterable[str]) -> None:
-        self._names: set[str] = set()
-        for domain in domains:
-            labels = normalize("NFC", domain.lower()).split(".")
-            self._names |= {".".join(map(spell, labels)) for spell in (_as_ascii, _as_unicode)}
-        self._parents = tuple(name for name in self._names if name.startswith("."))
-
-    def check(self, recipient: str) -> None:
-        if not self._names or recipient.lower() == "postmaster":  # RFC 5321 §4.5.1
-            return
-        local, _, domain = recipient.lower().rpartition("@")
-        ours = domain in self._names or domain.endswith(self._parents)
-        # Postfix routes u%outside@ours, outside!u@ours and "u@outside"@ours outside.
-        if not (local and ours) or re.search(r"[%!@]", local) or re.search(r"[^\w.-]", domain):
-            raise SmtpError("554 5.7.1 Relay access denied")
+def check_recipient(recipient: str, domains: Domains) -> None:
+    """Behind a proxy every client looks local to the mail server, which would then relay for it."""
+    if not domains.names or recipient.lower() == "postmaster":  # RFC 5321 §4.5.1
+        return
+    local, _, domain = recipient.rpartition("@")
+    ours = normal(recipient) in domains and not re.search(r"[^\w.-]", domain)
+    # Postfix routes u%outside@ours, outside!u@ours and "u@outside"@ours outside.
+    if not (local and ours) or re.search(r"[%!@]", local):
+        raise SmtpError("554 5.7.1 Relay access denied")

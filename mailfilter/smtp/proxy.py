@@ -6,11 +6,12 @@ from time import monotonic
 
 from ..config import Config
 from ..config.network import within
+from ..mail.addresses import Domains
 from ..mail.envelope import Client
 from ..relay.maildir import MaildirDelivery
 from ..relay.transaction import Relay, Transaction
 from ..relay.upstream import Upstream
-from .commands import Domains
+from .commands import check_recipient
 from .connections import Connections
 from .handler import Handler
 
@@ -22,7 +23,7 @@ class Proxy:
     def __init__(self, config: Config, handler: Handler, tls: ssl.SSLContext | None) -> None:
         self.config, self.handler, self.tls = config, handler, tls
         self.lmtp = config.mode == "lmtp"
-        self.domains = Domains(config.domains)
+        self._domains = Domains(config.domains)
         self.is_balancer = within(config.balancers)
         self.upstream = Upstream(config) if config.upstream else None
         # An LMTP upstream answers per recipient, and an SMTP client can be told only one answer.
@@ -44,6 +45,12 @@ class Proxy:
     def trusts(self, client: Client) -> bool:
         """To name another client with XFORWARD. An MX has no mail server in front of it."""
         return self.config.mode != "mx" and self._is_near(client)
+
+    def check_relaying(self, peer: Client, client: Client, recipient: str) -> None:
+        """A mail server in front of us has checked, and sends outgoing mail our way too."""
+        behind = self.config.mode not in ("proxy", "mx") and self._is_near(peer)
+        if not (behind or self.handler.is_ours(client)):
+            check_recipient(recipient, self._domains)
 
     def begin(self, client: Client) -> Transaction:
         if self.upstream:

@@ -156,7 +156,7 @@ class Session(Inbound):
             self._answer(self._failure or Reply.of("503 5.5.1 Send MAIL first"))
             return
         recipient, parameters = read_path("TO", argument)
-        proxy.domains.check(recipient)
+        proxy.check_relaying(self.client, envelope.client, recipient)
         if len(envelope.recipients) >= proxy.max_recipients:
             raise SmtpError("452 4.5.3 Too many recipients")  # RFC 5321 §4.5.3.1.10
         line = f"RCPT {argument}".encode(errors="surrogateescape")
