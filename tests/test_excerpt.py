@@ -292,6 +292,7 @@ HOSTILE = {
         "<style>p{transform:translate(" + "a" * 20_000 + "}</style><p>x"
     ),
     "a long rule": lambda: html("<style>p{" + "color:red;" * 3000 + "}</style>" + "<p>x" * 100),
+    "an open quote in From": lambda: b'From: "' + b'\\"' * 100_000 + b"<a@b>\n\nc",
     "open comments": lambda: html("<!--" * 300_000),
     "open tags": lambda: html("a<a " * 300_000),
     "open quotes": lambda: html("> <a b=\"'" * 100_000),

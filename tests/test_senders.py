@@ -23,7 +23,7 @@ def letter(author, label, *fields):
     """With words that the model is sure are of that label."""
     number = next(_numbers)
     head = [f"From: {author}", f"Subject: {number}", *fields, f"Message-ID: <{number}@a>"]
-    return "\r\n".join([*head, "", mail.text(label, number), ""]).encode()
+    return "\r\n".join([*head, "", mail.text(label, number, own=40, stray=0), ""]).encode()
 
 
 class Company:
@@ -102,6 +102,10 @@ def test_a_customers_replies_are_ham_whatever_their_words(company, any_site):
     assert firm.verdict(again).startswith("spam junked")
     any_site.run("forget", "--source", "slip", "--yes")
     assert firm.verdict(again) == "ham reply"
+    firm.report("spam", new)
+    time.sleep(0.5)
+    firm.write()
+    until(lambda: firm.verdict(again) == "ham reply")
 
 
 def test_outgoing_mail_passes_untouched_and_leaves_no_text(company):
@@ -176,6 +180,20 @@ def test_a_forged_boss_is_spam_but_lists_and_forwarders_do_not_suffer(company):
         firm.verdict(forged, client=THEIRS, sender="SRS0=a=b=example.com=boss@lists.org") == "ham"
     )
     assert firm.verdict(posted) == "unsure unconfirmed"
+    pretends = letter(BOSS, "ham", "List-Id: <x>", "Resent-From: x")
+    assert firm.verdict(pretends, client=THEIRS, sender=CUSTOMER) == "unsure unconfirmed"
+    firm.site.run("allow", "friend@old.org")
+    signature = "DKIM-Signature: v=1; a=rsa-sha256; d=example.com; h=from; bh=AA==; b=AA==; s="
+    for fields in (
+        [signature + "é"],
+        [signature + "s", "X-A : b"],
+        [signature + "s; i=example.com"],
+    ):
+        assert (
+            firm.verdict(letter(BOSS, "ham", *fields), sender="friend@old.org")[:11]
+            == "spam forged"
+        )
+    assert firm.verdict(letter("boss@mail.example.com", "ham"))[:11] == "spam forged"
     firm.write("ann@alumni.org")
     assert (
         firm.verdict(firm.upstream.messages[-1].partition(b"\r\n\r\n")[0] + b"\r\n\r\nhi\r\n")[:4]
@@ -257,6 +275,13 @@ def test_impersonation_is_unsure(company):
         assert firm.verdict(letter(author, "ham")) == "unsure lookalike", author
     for name in ("Ann Müller", '"MULLER, Аnn"', f'"{BOSS}"'):
         assert firm.verdict(letter(f"{name} <x@mailer.net>", "ham")) == "unsure colleagues-name"
+    for author in (
+        "Ann Müller",
+        "x@mailer.net (Ann Müller)",
+        "Ann Müller - CEO <x@mailer.net>",
+        f"{BOSS} <>",
+    ):
+        assert firm.verdict(letter(author, "ham")) == "unsure colleagues-name", author
     assert b"reason=colleagues-name" in firm.upstream.messages[-1]
     honest = ["x@mail.customer.org", "x@customer.de", "a@ymail.com", "Ann <x@sample.com>",
               "Ann Müller <a@gmail.com>", "Ann Müller via Club <club@lists.org>"]  # fmt: skip
@@ -304,6 +329,23 @@ def test_a_user_who_junks_their_whole_inbox_spoils_nothing(any_site):
         for to in (BOB, ANN)
     ]
     assert verdicts == ["spam", "ham"]
+
+
+def test_nor_does_one_who_rescues_all_their_junk(site):
+    site.train()
+    scores = site.scores()
+    site.learn("ham", [letter(f"a@{number}.org", "spam") for number in range(30)], "--user", BOB)
+    assert site.scores() == scores
+
+
+def test_a_rescued_newsletters_id_is_no_pass_for_others(company):
+    firm = company()
+    firm.report("ham", letter("a@shop.org", "spam", "List-Id: <news.shop.org>"))
+    verdicts = [
+        firm.verdict(letter(x, "spam", "List-Id: <news.shop.org>"))
+        for x in ("b@shop.org", "b@evil.org")
+    ]
+    assert verdicts == ["ham rescued", "spam"]
 
 
 def test_block_this_sender_for_me_only(company, any_site):

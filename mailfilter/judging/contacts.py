@@ -18,7 +18,7 @@ Topic = Literal[
     "written",  # an address that the owner has written to
     "sent",  # the hash of an outgoing Message-ID, and an address that it went to
     "name",  # the hash of the name under which the owner writes
-    "report",  # a message that the owner reported; the value is odd if a sure model disagreed
+    "report",  # a message that the owner reported; the value says if a sure model disagreed
     "reload",  # what is in memory no longer holds
 ]
 

@@ -19,6 +19,11 @@ ROOM = 20_000  # characters of each owner's latest domains: about 1,000
 _ALIKE = (("rn", "m"), ("vv", "w"), ("cl", "d"))
 _FOLDED = str.maketrans("01i5", "olls", "-")
 _ACCENT = re.compile("[\u0300-\u036f]")
+_TITLE = re.compile(r"\(| [-–|] ")
+_ROLES = set(
+    """accounts admin billing customer desk help info mail marketing news newsletter no
+    notifications office reply sales service services support team the""".split()
+)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
@@ -79,8 +84,12 @@ def resembles(one: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
-    """A hash that is the same in any order and disguise. One word is no person's name."""
+    """A hash that is the same in any order and disguise. Empty unless it is a person's name."""
     words = _WORD.findall(
-        _ACCENT.sub("", normalize("NFKD", skeleton(name.partition("(")[0]))).lower()
+        _ACCENT.sub("", normalize("NFKD", skeleton(_TITLE.split(name)[0]))).lower()
     )
-    return xxh3_64_hexdigest(" ".join(sorted(words)).encode()) if len(words) > 1 else ""
+    return (
+        xxh3_64_hexdigest(" ".join(sorted(words)).encode())
+        if len(words) > 1 and _ROLES.isdisjoint(words)
+        else ""
+    )

@@ -32,13 +32,17 @@ class Claim(NamedTuple):
     of_envelope: bool = False
 
     def holds(self, found: Authentication) -> bool:
-        return not self.when or found[self.of_envelope] in self.when
+        return not self.when or (
+            found[self.of_envelope] in self.when
+            and not (self.of_envelope and found.author == "fail")
+        )
 
 
 class Senders:
     def __init__(self, config: Config) -> None:
         self.ours, self._delimiters = Domains(config.domains), config.recipient_delimiter or "+"
         lists = {"block": config.block_senders, "allow": config.allow_senders}
+        self._family = Domains(x for name in config.domains for x in (name, f".{name.lstrip('.')}"))
         self._configured = {pattern(x): kind for kind, some in lists.items() for x in some}
         self._imitates_ours = lru_cache(maxsize=4096)(self._resembles_ours)
         self.owners = lru_cache(maxsize=4096)(self._owners)
@@ -50,7 +54,7 @@ class Senders:
         owners, address = self.owners(recipient), author.address
         # With several authors, none can be trusted: the reader may be shown another.
         single = bool(address) and not author.others
-        ours = bool(self.ours.names) and any(x in self.ours for x in (address, *author.others))
+        ours = bool(self.ours.names) and any(x in self._family for x in (address, *author.others))
         site = self.listed(contacts, ("",), author, sender)
         first = self.listed(contacts, owners, author, sender)
         taste = contacts.taste(owners, subjects(author))
@@ -70,7 +74,7 @@ class Senders:
             later.append(Claim(signals.CORRESPONDENT, PROVEN))
         if ours:
             later.append(Claim(signals.UNCONFIRMED, ("doubtful",)))
-        elif address and not known:
+        elif (address or author.name) and not known:
             later += map(Claim, self._impersonation(contacts, author, owners[0]))
         return first, later
 
@@ -107,7 +111,7 @@ class Senders:
 
     def _impersonation(self, contacts: Contacts, author: Author, owner: str) -> Iterator[Signal]:
         local, _, domain = author.address.rpartition("@")
-        if self.ours.names and self._imitates_ours(domain):
+        if domain and self.ours.names and self._imitates_ours(domain):
             yield signals.LOOKALIKE
             return
         for known in contacts.domains.imitated(owner, domain):
@@ -140,6 +144,9 @@ def pattern(text: str) -> str:
     return normal(text.strip().removeprefix("*").removeprefix("@"))
 
 
-def subjects(author: Author) -> list[str]:
-    """What a user's report is about."""
-    return [x for x in (author.address, author.newsletter and f"<{author.newsletter}>") if x]
+def subjects(author: Author, spam: bool = True) -> list[str]:
+    """What a report is about. Anyone can write a List-Id, so it is ham only from its domain."""
+    found = [author.address] * bool(author.address)
+    if author.newsletter and found:
+        found.append(f"<{author.newsletter}>{registered_domain(author.address.rpartition('@')[2])}")
+    return found + [f"<{author.newsletter}>"] * bool(spam and author.newsletter)

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 MAX_ADDRESS = 320
 
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
+_QUOTED = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
 _ADDRESS = re.compile(r"(?<![^\s<>,;:])[^\s<>,;:@]*+@[^\s<>,;]+")
 _DOMAIN = re.compile(r"\w@([\w-]+(?:\.[\w-]+)+)")
 # Bounce Address Tag Validation, in the forms that servers use. The tag changes every day.
@@ -45,7 +45,7 @@ def normal(address: str) -> str:
     """In lower case, with its domain in ASCII, and without a BATV tag. Takes a domain too."""
     address = address[-MAX_ADDRESS:].lower().rstrip(".")
     if not address.isascii():
-        local, at, domain = normalize("NFC", address).rpartition("@")
+        local, at, domain = normalize("NFC", address).replace("。", ".").rpartition("@")
         address = local + at + ".".join(map(_as_ascii, domain.split(".")))
     tag = "=" in address and _BATV.match(address)
     return address[tag.end() :] if tag else address

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from .addresses import domain_of, normal
+from .addresses import before_forwarding, domain_of, normal
 from .links import registered_domain
 from .mime import Part
 
@@ -14,6 +14,7 @@ Status = Literal["pass", "unknown", "relayed", "doubtful", "fail"]
 
 _RESULTS = re.compile(r"\nauthentication-results *:(.{0,4000})")
 _NO_RESULT = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.|\([^()]*+\))*+\)')
+_HOST = re.compile(r"([\w.-]++)[>?]")
 _PAIR = re.compile(r"([\w.-]++)\s*+=\s*+(\S*)")
 
 
@@ -72,14 +73,12 @@ def conclude(checks: Checks, top: Part, sender: str) -> Authentication:
     envelope = "pass" if signed or checks.spf == "pass" else envelope
     if checks.dmarc != "fail":
         return Authentication("pass" if checks.dmarc == "pass" else "unknown", envelope)
-    if not passed_on(top, sender):
+    lists = b" ".join(map(top.field, (b"list-id", b"list-post"))).decode(errors="replace")[:500]
+    forwarded = before_forwarding(sender)
+    if not (lists.strip() or forwarded or top.field(b"resent-from")):
         return Authentication("fail", envelope)
-    return Authentication("relayed" if envelope == "pass" else "doubtful", envelope)
-
-
-def passed_on(top: Part, sender: str) -> bool:
-    marks = b"list-id", b"list-post", b"resent-from", b"x-forwarded-for"
-    return sender.startswith(("srs0", "srs1")) or any(map(top.field, marks))
+    its_own = forwarded or any(aligned(domain_of(sender), x) for x in _HOST.findall(lists.lower()))
+    return Authentication("relayed" if envelope == "pass" and its_own else "doubtful", envelope)
 
 
 def _unquoted(match: re.Match[str]) -> str:

@@ -29,16 +29,20 @@ def read_author(top: Part, delivered: bool) -> Author:
     fields = top.fields
     field = fields.get(b"from", b"")
     every = _FROM.findall(top.header)[:MAX_AUTHORS] if field else []
-    found = (normal(x) for each in every for x in addresses_in(each.decode(errors="replace")))
+    found = (
+        normal(x) for each in every for x in addresses_in(each[-2000:].decode(errors="replace"))
+    )
     address, *others = list(dict.fromkeys(found))[:MAX_AUTHORS] or [""]
-    name = decode_words(field.rpartition(b"<")[0][:200]).decode(errors="replace").strip(' \t"')
+    name = field.rpartition(b"<")[0] or (
+        field.partition(b"(")[2].rstrip(b") ") if address else field
+    )
     listed = _ID.search(fields.get(b"list-id", b"")) if not _discussed(top) else None
     newsletter = listed[1].decode(errors="replace").lower() if listed else ""
     earlier = fields.get(b"references", b"") + fields.get(b"in-reply-to", b"")
     return Author(
         address,
         tuple(others),
-        name,
+        decode_words(name[:200]).decode(errors="replace").strip(' \t"'),
         newsletter,
         tuple(dict.fromkeys(id_hashes(earlier))) if earlier else (),
         b"list-id" in fields or b"list-unsubscribe" in fields,

@@ -11,6 +11,7 @@ from .mime import Part
 MAX_SIGNATURES = 10
 
 _FIELD = re.compile(r"\ndkim-signature *:(.*)")
+_NAME = re.compile(r"(?=.{,230}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})+")
 _TAG = re.compile(r"(?:^|;)\s*+(\w+)\s*+=([^;]*)")
 
 
@@ -22,7 +23,7 @@ def tags(text: str) -> dict[str, str]:
 def key_names(top: Part) -> dict[str, str]:
     """Where each signature's key is in the DNS, and its domain."""
     fields = _FIELD.findall(top.header.decode("latin-1").lower())[:MAX_SIGNATURES]
-    found = (x for x in map(tags, fields) if x.get("s") and x.get("d"))
+    found = (x for x in map(tags, fields) if _NAME.fullmatch(f"{x.get('s', '')}.{x.get('d', '')}"))
     return {f"{x['s']}._domainkey.{x['d']}.": normal(x["d"]) for x in found}
 
 
@@ -32,14 +33,18 @@ def verified(request: bytes) -> dict[str, bool]:
     import dkim
 
     keys, raw = msgpack.decode(request, type=tuple[dict[str, bytes], bytes])
-    message, asked, good = dkim.DKIM(raw), [], dict[str, bool]()
+    asked, good = [], dict[str, bool]()
+    try:
+        message = dkim.DKIM(raw)
+    except (dkim.DKIMException, IndexError):  # or a forger could turn "fail" into "unknown"
+        return good
 
     def look_up(name: bytes, timeout: float) -> bytes | None:
         asked.append(name.decode("latin-1").lower())
         return keys.get(asked[-1])
 
     for number in range(MAX_SIGNATURES):
-        with suppress(dkim.DKIMException, ValueError, KeyError):
+        with suppress(dkim.DKIMException, ValueError, LookupError, TypeError):
             if message.verify(number, look_up):
                 good[asked[-1]] = good.get(asked[-1]) or b"l" not in message.signature_fields
     return good

@@ -10,7 +10,7 @@ from ..config import Config
 from ..config.network import within
 from ..judging.contacts import Contacts
 from ..mail.addresses import normal
-from ..mail.authentication import Authentication, Checks, conclude, reported
+from ..mail.authentication import Authentication, Checks, Status, conclude, reported
 from ..mail.author import Author, id_hashes
 from ..mail.envelope import Client, Envelope
 from ..mail.mime import Raw, read_part
@@ -28,6 +28,9 @@ _INSIDE = [
     "fc00::/7",
     "fe80::/10",
 ]
+
+
+_MILDER: dict[Status, Status] = {"fail": "doubtful", "doubtful": "relayed"}
 
 
 class Authenticator:
@@ -61,13 +64,10 @@ class Authenticator:
         found = conclude(checks, top, sender)
         if author.others and self._outside_address(envelope.client):  # RFC 7489 §6.6.1
             return found._replace(author="fail")
-        # A message of ours that has come back, as from a list or a forwarder.
-        ours = contacts.sent_to(id_hashes(top.field(b"message-id")), author.address)
-        return (
-            found._replace(author="relayed")
-            if ours and found.author in ("doubtful", "fail")
-            else found
-        )
+        # A message of ours may have come back. But all who got it know its id, so that is no proof.
+        if contacts.sent_to(id_hashes(top.field(b"message-id")), author.address):
+            return found._replace(author=_MILDER.get(found.author, found.author))
+        return found
 
     def _outside_address(self, client: Client) -> str:
         address = client.address

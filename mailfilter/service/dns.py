@@ -8,6 +8,7 @@ from typing import Any
 
 import dns.asyncresolver
 import dns.exception
+import dns.name
 import dns.resolver
 from dns.nameserver import Do53Nameserver
 
@@ -16,6 +17,14 @@ from ..config.network import endpoint
 SECONDS = 3.0
 MAX_CACHED, MAX_OPEN = 10_000, 200
 LONGEST, NEGATIVE, FAILED = 3600, 300, 20  # seconds in the cache
+
+_NO_SUCH_RECORD = (
+    dns.resolver.NXDOMAIN,
+    dns.resolver.NoAnswer,
+    dns.exception.SyntaxError,
+    dns.name.NameTooLong,
+    dns.name.IDNAException,
+)
 
 Question = tuple[str, str]  # a name and a type
 
@@ -53,7 +62,7 @@ class Resolver:
             self._resolver = self._resolver or self._configured()
             answer = await self._resolver.resolve(f"{question[0]}.", question[1], lifetime=SECONDS)
             records, seconds = list(answer)[:50], min(LONGEST, answer.expiration - time.time())
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer, dns.exception.SyntaxError):
+        except _NO_SUCH_RECORD:
             records, seconds = [], NEGATIVE
         except (dns.exception.DNSException, OSError, ValueError):
             records, seconds = None, FAILED

@@ -19,10 +19,12 @@ from .messages import Messages
 from .site import Site
 
 # A report of spam, or of ham, is odd if the message scored beyond this on the other side.
-SURE = {True: -0.5, False: 1.0}
+SURE = {True: -0.5, False: 0.5}
 # Where most of a user's reports in 30 days are odd: so many of those are still shared, as two make
 # a campaign, and from so many on the user teaches only themselves.
 ODD_SHARED, ODD_LIMIT = 2, 5
+# An odd report of ham counts for less: the model needs them most when it is surely wrong.
+_ODDNESS = {"odd spam": 1, "odd ham": 0.25}
 
 
 class Reported(NamedTuple):
@@ -57,14 +59,14 @@ def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> 
     ]
     facts = []
     for (_, excerpt), side, contradicts in zip(messages, spam, odd, strict=True):
-        kind = "odd" if contradicts else "usual"
+        kind = f"odd {'spam' if side else 'ham'}" if contradicts else "usual"
         facts.append(Fact("report", f"{excerpt.digest:x}", user, kind, excerpt.digest))
         facts += taste(user, excerpt, side)
     people.state(facts, source)
 
     recent = people.of("report", [user])
-    strange = sum(x.fact.value == "odd" for x in recent)
-    strange *= 2 * strange > len(recent)
+    weights = [_ODDNESS[x.fact.value] for x in recent if x.fact.value in _ODDNESS]
+    strange = sum(weights) * (2 * len(weights) > len(recent))
     if strange >= ODD_LIMIT:
         teaching.withdraw(site, user, [x.fact.message for x in recent])
         shared = []
@@ -81,7 +83,7 @@ def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> 
 def taste(user: str, excerpt: Excerpt, spam: bool) -> list[Fact]:
     """A forgery says nothing of the one whose address it bears."""
     author, label = excerpt.author, "spam" if spam else "ham"
-    about = [] if spam and (author.forged or author.others) else subjects(author)
+    about = [] if spam and (author.forged or author.others) else subjects(author, spam)
     return [Fact("taste", subject, user, label, excerpt.digest) for subject in about]
 
 
