@@ -119,6 +119,9 @@ def _no_real_site(monkeypatch):
         if name.startswith("MAILFILTER_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MAILFILTER_CONFIG", "")
+    monkeypatch.setenv(
+        "MAIL_CONFIG", "/nonexistent"
+    )  # or `doctor` would read the machine's Postfix
 
 
 @pytest.fixture

@@ -221,6 +221,9 @@ class Daemon:
         assert self.process.poll() is None, self.log
         port = re.search(r"listening on \S+:(\d+),", self.log)
         self.port = port and int(port[1])
+        self.ports = {
+            name: int(x) for name, x in re.findall(r"(milter|spamd) \S+:(\d+),", self.log)
+        }
 
     @property
     def log(self):

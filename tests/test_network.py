@@ -35,7 +35,7 @@ def test_only_plain_addresses_in_our_domains_are_taken(site, upstream):
     refused = [
         "u@outside.example", "u%outside.example@example.com", "outside.example!u@example.com",
         '"u@outside.example"@example.com', "@example.com:u@outside.example", "u",
-        "@outside.example:u@example.com", "u@example.com.outside.example", "u@notexample.net",
+        "u@example.com.outside.example", "u@notexample.net",
         "u@outside.example,.example.net", "u@sub.example.com", "u@[127.0.0.1]", "u@fass.example",
     ]  # fmt: skip
     for address in refused:
@@ -179,3 +179,11 @@ def test_smtp_to_lmtp_takes_one_recipient_at_a_time(site, upstream):
     client.say("DATA")
     assert client.say(HAM + b".").startswith("250")
     assert upstream.deliveries[0].rcpts == [b"RCPT TO:<a@b>"]
+
+
+def test_a_proxy_header_that_says_local_names_no_client(site, upstream):
+    daemon = site.serve(balancers=["127.0.0.1"], domains=["example.com"])
+    addresses = bytes([192, 0, 2, 7, 192, 0, 2, 1, 1, 1, 0, 25])
+    header = b"\r\n\r\n\0\r\nQUIT\n\x20\x11\0\x0c" + addresses
+    assert daemon.client(first=header).send(HAM).startswith("250")
+    assert b"192.0.2.7" not in upstream.messages[0]

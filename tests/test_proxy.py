@@ -105,9 +105,9 @@ def test_nothing_in_the_data_runs_as_a_command(site, upstream, end):
 
 
 def test_forged_copies_of_our_fields_are_removed(site, upstream):
-    kept = [b"From: a@example.org\r\n", b"X-Spam-Level: ***\r\n", b"\r\nX-Spam-Flag: body\r\n"]
+    kept = [b"From: a@example.org\r\n", b"X-Spammer: a\r\n", b"\r\nX-Spam-Flag: body\r\n"]
     forged = [
-        b"x-spam-FLAG: NO\r\n",
+        b"x-spam-FLAG: NO\r\nX-Spam: Yes\r\nX-Spam-Level: ***\r\nX-Spamd-Bar: +\r\n",
         b"X-Spam-Status : No,\r\n\tscore=-9\r\n",
         b"X-Mailfilter-Id:1\r\n",
     ]

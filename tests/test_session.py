@@ -17,14 +17,15 @@ from mailfilter.judging.judge import Facts
 from mailfilter.mail import envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
+from mailfilter.service import spool
+from mailfilter.service.connections import Connections
 from mailfilter.service.filtering import Filter
 from mailfilter.service.follower import Follower
 from mailfilter.service.recorder import Recorder
 from mailfilter.service.scorer import Scorer
-from mailfilter.smtp import spool
+from mailfilter.smtp.data import Data
 from mailfilter.smtp.handler import Handler
 from mailfilter.smtp.proxy import Proxy
-from mailfilter.smtp.server import listen
 from mailfilter.smtp.session import Session
 
 NASTY = st.lists(
@@ -54,8 +55,9 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spool, "IN_MEMORY", in_memory)
         held = spool.Spool(10_000, tmp_path)
+        data = Data(held)
         chunks = iter(pieces(wire + b".\r\nNEXT", cuts))
-        rest = next(rest for chunk in chunks if (rest := held.feed(chunk)) is not None)
+        rest = next(rest for chunk in chunks if (rest := data.feed(chunk)) is not None)
     assert held.message()[:] == expected(wire)
     assert rest + b"".join(chunks) == b"NEXT"
     held.close()
@@ -64,14 +66,16 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
 def make_server(site):
     config, row = configuration.load(site.config), Counters().rows[0]
     filter = Filter(config, Follower(config, True, row), Recorder(config, "test", row), row)
-    return Proxy(config, Handler(config, filter), None)
+    return Proxy(config, Handler(config, filter), Connections(config.limits), None)
 
 
 @pytest.fixture
 async def served(site):
     """The server, and a way to make blocking calls on a client of it."""
     server, listener = make_server(site), socket.create_server(("127.0.0.1", 0))
-    accepting = await listen(server, listener)
+    accepting = await asyncio.get_running_loop().create_server(
+        lambda: Session(server), sock=listener
+    )
     client = await asyncio.to_thread(Client, listener.getsockname()[1])
     yield server, client
     client.close()
@@ -158,7 +162,7 @@ async def test_a_slow_client_gives_up_its_upstream_connection(
     server, client = served
     monkeypatch.setattr(transaction, "PARK_AFTER", 0)
     await asyncio.to_thread(client.begin, to=["b@example.com", "c@example.com"])
-    server.sweep()
+    server.connections.sweep()
     while b"QUIT" not in upstream.commands:
         await asyncio.sleep(0.01)
     if not still_known:

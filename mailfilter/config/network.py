@@ -4,7 +4,12 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from socket import socket
+
+LOOPBACK = ("127.0.0.0/8", "::1")
 
 _ENDPOINT = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})")
 
@@ -17,6 +22,18 @@ class Endpoint(NamedTuple):
         if self.port is None:
             return f"unix:{self.host}"
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def connect(self, timeout: float) -> "socket":
+        """As a client on this machine."""
+        from socket import AF_UNIX, create_connection, socket
+
+        if self.port is not None:
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+            return create_connection((host, self.port), timeout)
+        with socket(AF_UNIX) as sock:
+            sock.settimeout(timeout)
+            sock.connect(self.host)
+            return sock.dup()
 
     @property
     def local(self) -> bool:
@@ -31,7 +48,7 @@ class Endpoint(NamedTuple):
 def endpoint(text: str, key: str) -> Endpoint:
     if text.startswith(("unix:/", "/")):
         return Endpoint(text.removeprefix("unix:"), None)
-    match = _ENDPOINT.fullmatch(text)
+    match = _ENDPOINT.fullmatch(text.removeprefix("inet:"))
     if not match or int(match[3]) > 65535:
         raise ValueError(f"{key}: {text!r} is not HOST:PORT, [IPv6]:PORT or unix:/PATH")
     return Endpoint(match[1] or match[2], int(match[3]))

@@ -10,13 +10,15 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ..bayes.settings import Options
 from ..errors import suggestion
-from .network import Endpoint, endpoint, networks
+from .network import LOOPBACK, Endpoint, endpoint, networks
 
 # Where errors cost least, with a false positive counted as ten missed spams.
 DEFAULT_TAG = 0.25
+DEFAULT_LISTEN = "127.0.0.1:10025"
 
 Positive = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Addresses = str | list[str] | None
 Threshold = float | str  # a score, or a budget such as "1 in 200"
 
 _BUDGET = re.compile(r"\s*1\s*(?:in|/)\s*([1-9][\d,_]{0,12})\s*", re.I)
@@ -92,13 +94,18 @@ class Limits(Section):
 
 class Config(Section):
     mode: Literal["proxy", "mx", "before-queue", "after-queue", "lmtp"] = "proxy"
-    listen: str | list[str] = "127.0.0.1:10025"
+    listen: Addresses = None
     upstream: str | None = None
+    milter: Addresses = None
+    spamd: Addresses = None
+    mail_servers: list[str] = []
+    spamd_teachers: list[str] = msgspec.field(default_factory=lambda: list(LOOPBACK))
+    watch: bool = False
     domains: list[str] = []
     hostname: str = ""
     workers: Annotated[int, Meta(ge=0, le=64)] = 1
     pass_client: Literal["proxy", "xclient"] | None = None
-    trusted_peers: list[str] = msgspec.field(default_factory=lambda: ["127.0.0.0/8", "::1"])
+    trusted_peers: list[str] = msgspec.field(default_factory=lambda: list(LOOPBACK))
     balancers: list[str] = []
     tls_certificate: str | None = None
     tls_key: str | None = None
@@ -136,7 +143,7 @@ class Config(Section):
         self.hostname = self.hostname or os.uname().nodename
         if not re.fullmatch(r"[\w.-]{1,255}", self.hostname, re.A):
             raise ValueError("hostname: use letters, digits, dots and hyphens")
-        if not self.listeners:
+        if not any(self.endpoints.values()):
             raise ValueError("listen: give at least one address")
         if self.upstream and self.upstream_endpoint in self.listeners:
             raise ValueError("upstream: this is mailfilter's own address; name the mail server's")
@@ -151,10 +158,15 @@ class Config(Section):
         for domain in self.domains:
             if not re.fullmatch(r"\.?[\w-]+(\.[\w-]+)*", domain):
                 raise ValueError(f"domains: write {domain!r} like example.com or .example.com")
-        networks(self.trusted_peers, "trusted_peers")
-        networks(self.balancers, "balancers")
+        for key in (
+            "trusted_peers",
+            "balancers",
+            "outbound_clients",
+            "mail_servers",
+            "spamd_teachers",
+        ):
+            networks(getattr(self, key), key)
         self.trusted_authserv_ids = [name.lower() for name in self.trusted_authserv_ids]
-        networks(self.outbound_clients, "outbound_clients")
         for server in self.dns_servers or ():
             networks([endpoint(server, "dns_servers").host], "dns_servers")
         self._check_labels()
@@ -184,8 +196,17 @@ class Config(Section):
 
     @property
     def listeners(self) -> list[Endpoint]:
-        texts = [self.listen] if isinstance(self.listen, str) else self.listen
-        return [endpoint(text, "listen") for text in texts]
+        """For SMTP or LMTP."""
+        unneeded = (self.milter or self.spamd) and not self.upstream
+        return _endpoints(
+            DEFAULT_LISTEN if self.listen is None and not unneeded else self.listen, "listen"
+        )
+
+    @property
+    def endpoints(self) -> dict[str, list[Endpoint]]:
+        """By protocol."""
+        others = {key: _endpoints(getattr(self, key), key) for key in ("milter", "spamd")}
+        return {"smtp": self.listeners} | others
 
     @property
     def upstream_endpoint(self) -> Endpoint:
@@ -198,6 +219,10 @@ class Config(Section):
     def may_refuse(self) -> bool:
         """Behind a queue, refusing a message would bounce it to a forged sender."""
         return self.mode not in ("after-queue", "lmtp")
+
+
+def _endpoints(texts: Addresses, key: str) -> list[Endpoint]:
+    return [endpoint(text, key) for text in ([texts] if isinstance(texts, str) else texts or ())]
 
 
 def _check_rule(rule: "Override | Config") -> None:

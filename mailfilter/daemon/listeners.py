@@ -8,17 +8,19 @@ from contextlib import suppress
 from ..config.network import Endpoint
 from ..errors import UserError
 
+BACKLOG = 4096
+
 
 def bind(endpoint: Endpoint) -> socket.socket:
     try:
         if endpoint.port is not None:
             family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
-            return socket.create_server(endpoint, family=family, backlog=4096)
+            return socket.create_server(endpoint, family=family, backlog=BACKLOG)
         _remove_stale(endpoint.host)
         sock = socket.socket(socket.AF_UNIX)
         sock.bind(endpoint.host)
         os.chmod(endpoint.host, 0o666)  # as open as a loopback port; its folder can narrow that
-        sock.listen(4096)
+        sock.listen(BACKLOG)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise UserError(f"cannot listen on {endpoint}: {cause}") from None

@@ -13,6 +13,6 @@ class Setup(NamedTuple):
     config: Config
     from_file: bool
     tls: "SSLContext | None"
-    sockets: list[socket.socket]
+    sockets: dict[str, list[socket.socket]]  # by protocol
     metrics: socket.socket | None
     node: str  # this daemon's name in `status`

@@ -9,6 +9,7 @@ import select
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, NoReturn
@@ -35,7 +36,7 @@ def check(config: Config, endpoints: list[Endpoint]) -> "SSLContext | None":
     serving.check_exposure(config, endpoints)
     tls = serving.tls_context(config)
     state_folder(config.state)
-    if not config.upstream:
+    if endpoints and not config.upstream:
         for name in ("", "tmp", "new", "cur"):
             Path(config.state, "Maildir", name).mkdir(0o700, exist_ok=True)
     if config.reject_above is not None and not config.may_refuse:
@@ -47,13 +48,18 @@ class Supervisor:
     def __init__(self, load: Callable[[], Config], from_file: bool) -> None:
         self._load = load
         config = load()
-        sockets = systemd.inherited_sockets()
-        self._endpoints = [listeners.endpoint_of(sock) for sock in sockets] or config.listeners
+        inherited = systemd.inherited_sockets()
+        self._endpoints = [listeners.endpoint_of(sock) for sock in inherited] or config.listeners
         tls = check(config, self._endpoints)
-        sockets = sockets or [listeners.bind(address) for address in config.listeners]
-        self.endpoints = [listeners.endpoint_of(sock) for sock in sockets]
+        sockets = {
+            protocol: inherited
+            if protocol == "smtp" and inherited
+            else list(map(listeners.bind, some))
+            for protocol, some in config.endpoints.items()
+        }
+        self.endpoints = [(x, listeners.endpoint_of(sock)) for x in sockets for sock in sockets[x]]
         metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
-        node = f"{config.hostname}/{self.endpoints[0]}"
+        node = f"{config.hostname}/{self.endpoints[0][1]}"
         self.setup = Setup(config, from_file, tls, sockets, metrics, node)
         self._counters = Counters()
         self._workers: dict[int, tuple[int, Setup]] = {}  # by process id: counters row and setup
@@ -93,7 +99,7 @@ class Supervisor:
         systemd.notify("RELOADING=1")
         try:
             config, old = self._load(), self.setup.config
-            for key in ("listen", "metrics", "state"):
+            for key in ("listen", "milter", "spamd", "metrics", "state"):
                 if getattr(config, key) != getattr(old, key):
                     raise UserError(f"{key}: changing this needs a restart")
             setup = self.setup._replace(config=config, tls=check(config, self._endpoints))
@@ -120,7 +126,7 @@ class Supervisor:
     def _stop(self) -> None:
         if not self._stopping:
             systemd.notify("STOPPING=1")
-            for sock in self.setup.sockets:
+            for sock in chain.from_iterable(self.setup.sockets.values()):
                 sock.close()
         self._stopping, self._next = True, None
         self._signal(signal.SIGTERM, lambda _: True)

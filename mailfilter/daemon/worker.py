@@ -7,21 +7,27 @@ import signal
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from time import monotonic
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import uvloop
 
 from .. import log
 from ..counters import Count, Counters
+from ..service.connections import Connections
 from ..service.filtering import Filter
 from ..service.follower import Follower
+from ..service.peers import Front
 from ..service.recorder import Recorder
-from ..smtp.handler import Handler
-from ..smtp.proxy import Proxy
-from ..smtp.server import listen
+from .listeners import BACKLOG
 from .setup import Setup
+
+if TYPE_CHECKING:
+    from ..smtp.proxy import Proxy
 
 SWEEP_SECONDS = 0.25
 
@@ -36,9 +42,9 @@ class Worker:
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
         self._filter = Filter(setup.config, self._follower, self._recorder, self._row)
-        handler = Handler(setup.config, self._filter)
+        self._connections = Connections(setup.config.limits)
         self._listeners: list[Listener] = []
-        self._proxy = Proxy(setup.config, handler, setup.tls)
+        self._proxy: Proxy | None = None
         self._leaving = asyncio.Event()
         self._dismiss_at, self._stopping = float("inf"), False
 
@@ -57,35 +63,55 @@ class Worker:
         # After a reload our sessions go on in peace, for as long as one message may take.
         loop.add_signal_handler(signal.SIGUSR1, self._leave, limits.data_timeout)
         loop.add_reader(lifeline, os._exit, 1)  # the supervisor was killed: free the port
-        self._listeners = [await listen(self._proxy, sock) for sock in self._setup.sockets]
+        for protocol, sockets in self._setup.sockets.items():
+            if sockets:
+                session = self._sessions(protocol)
+                self._listeners += [await _listen(session, sock) for sock in sockets]
         if self._setup.metrics:
             self._serve_metrics(self._setup.metrics)
-        jobs = self._follower.run, self._recorder.run, self._filter.self_learning.run
-        tasks = [asyncio.create_task(job()) for job in jobs]
+        jobs = self._follower, self._recorder, self._filter.self_learning, self._filter.report_queue
+        tasks = [asyncio.create_task(job.run()) for job in jobs]
 
         while not self._leaving.is_set():
             self._sweep()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._leaving.wait(), SWEEP_SECONDS)
         await asyncio.sleep(0.02)  # connections accepted just now become sessions
-        while self._proxy.connections:
+        while self._connections:
             if (late := monotonic() - self._dismiss_at) >= 0:
-                self._proxy.connections.dismiss(in_transaction_too=late > limits.drain_timeout)
+                self._connections.dismiss(in_transaction_too=late > limits.drain_timeout)
             self._sweep()
             await asyncio.sleep(0.05)
 
         for task in tasks:
             task.cancel()
-        if self._proxy.upstream:
+        if self._proxy and self._proxy.upstream:
             self._proxy.upstream.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._recorder.close(self._stopping), 5)
         self._follower.save()
 
+    def _sessions(self, protocol: str) -> Callable[[], asyncio.Protocol]:
+        """A protocol's code takes memory, so it is loaded only if it is served."""
+        config = self._setup.config
+        if protocol != "smtp":
+            module = import_module(f"..{protocol}.session", __package__)
+            return partial(module.Session, Front(config, self._filter, self._connections))
+        from ..smtp.handler import Handler
+        from ..smtp.proxy import Proxy
+        from ..smtp.session import Session
+
+        self._proxy = Proxy(
+            config, Handler(config, self._filter), self._connections, self._setup.tls
+        )
+        return partial(Session, self._proxy)
+
     def _sweep(self) -> None:
         self._row[Count.HEARTBEAT] = monotonic()
-        self._row[Count.SESSIONS] = len(self._proxy.connections)
-        self._proxy.sweep()
+        self._row[Count.SESSIONS] = len(self._connections)
+        self._connections.sweep()
+        if self._proxy:
+            self._proxy.sweep()
 
     def _leave(self, grace: float) -> None:
         self._dismiss_at = min(self._dismiss_at, monotonic() + grace)
@@ -99,6 +125,15 @@ class Worker:
 
         metrics = Metrics(self._counters, lambda: self._follower.judge.model.sizes)
         self._listeners.append(MetricsServer(sock, metrics))
+
+
+async def _listen(session: Callable[[], asyncio.Protocol], sock: socket.socket) -> asyncio.Server:
+    loop = asyncio.get_running_loop()
+    if sock.family == socket.AF_UNIX:  # the path belongs to whoever bound it
+        return await loop.create_unix_server(  # type: ignore[call-arg]
+            session, sock=sock, backlog=BACKLOG, cleanup_socket=False
+        )
+    return await loop.create_server(session, sock=sock, backlog=BACKLOG)
 
 
 def _unexpected(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:

@@ -1,6 +1,10 @@
 """Who sends a message to whom."""
 
+import re
+
 from msgspec import Struct
+
+_UNPRINTABLE = re.compile(r"[^ -~]")
 
 
 class Client(Struct, frozen=True):
@@ -20,3 +24,8 @@ class Envelope(Struct):
     mail: bytes  # the command, as written
     recipients: list[str] = []
     rcpts: list[bytes] = []
+
+
+def helo_name(text: str) -> str:
+    """A name that a client claims, safe within a command. The upstream may judge it as it was."""
+    return _UNPRINTABLE.sub("_", text[:255])

@@ -36,7 +36,7 @@ _OTHERS = re.compile(
     rb"\n(received:[^;\n]{0,%d}|"
     rb"(?!(?:%b|subject|date|delivery-date|resent-date|return-path|delivered-to|envelope-to"
     rb"|content-(?:length|transfer-encoding)|lines|status):|x-(?:original(?:-to|-date|arrivaltime)"
-    rb"|spam|mailfilter|rspamd|bogosity|mozilla|evolution|sieve|status|keywords|uid|imap|label"
+    rb"|envelope|spam|mailfilter|rspamd|bogosity|mozilla|evolution|sieve|status|keywords|uid|imap|label"
     rb"|gmail-labels|gm-thrid|account-key)).{0,%d})" % (FIELD, b"|".join(_FIRST), FIELD)
 )
 # What stands above these came after us.

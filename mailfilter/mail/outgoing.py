@@ -11,7 +11,7 @@ from .mime import Part
 MAX_RECIPIENTS = 100  # mail to more is a circular, and they are no correspondents
 
 _COMMENT = re.compile(rb"\([^()]*\)")
-_LOGGED_IN = re.compile(rb"from \S+ +by \S+ +with (?:E|UTF8)SMTPS?A\b")
+_LOGGED_IN = re.compile(rb"from \S+ +by \S+ +with (?:E|UTF8)SMTPS?A\b", re.I)
 
 
 class Outgoing(NamedTuple):

@@ -36,3 +36,4 @@ class UpstreamError(SmtpError):
 
 
 LOCAL_ERROR = "451 4.3.0 Local error, try again later"
+REJECTED = "550 5.7.1 Rejected as spam"

@@ -14,7 +14,7 @@ from .upstream import Upstream
 # replayed when the message is complete. So slow clients cannot use up the mail server's processes.
 PARK_AFTER = 10.0
 
-_SIZE = re.compile(rb" +SIZE=\d+(?=[^>]*$| AUTH=)", re.I)
+_SIZE = re.compile(rb" +SIZE=\d+(?=(?: +[\w-]+(?:=\S*)?)* *$)", re.I)
 
 
 class Transaction(Protocol):
@@ -73,7 +73,13 @@ class Relay:
 
     def park(self, now: float) -> None:
         """Called while we wait for the client."""
-        if self._link and self._link.quiet and now - self._since > PARK_AFTER:
+        # A server that knows the client would count a second connection against its rate.
+        spare = self._link and self._link.client and not self._upstream.crowded(now)
+        if (
+            self._link
+            and self._link.quiet
+            and now - self._since > PARK_AFTER * (12 if spare else 1)
+        ):
             self.drop()
 
     def drop(self) -> None:

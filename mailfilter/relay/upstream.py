@@ -1,6 +1,7 @@
 """The mail server behind us: opening connections to it, and keeping a few for reuse."""
 
 import asyncio
+import re
 import ssl
 from contextlib import suppress
 from time import monotonic
@@ -13,6 +14,7 @@ from .replies import UpstreamError
 
 # An idle connection ties up one of the server's processes, so it is kept only briefly.
 IDLE_SECONDS, IDLE_LINKS, MAX_USES = 2.0, 32, 1000
+FEW_LINKS = 20
 
 
 class Upstream:
@@ -24,6 +26,7 @@ class Upstream:
         self.extensions: dict[str, str] | None = None  # as last seen
         self._links: set[Link] = set()
         self._idle: list[tuple[Link, float]] = []
+        self._greetings: dict[Link, float] = {}  # that we wait for, and since when
         self._tls = tls_context(config)
 
     async def take(self, client: Client) -> Link:
@@ -36,10 +39,14 @@ class Upstream:
         """Take back a link that is between transactions."""
         link.uses += 1
         spent = link.uses >= MAX_USES or (link.client and link.client.forwarded)
-        if link.quiet and not spent and len(self._idle) < IDLE_LINKS:
+        # A server with few processes greets the next connection only when one of these ends.
+        if link.quiet and not (spent or self._greetings) and len(self._idle) < IDLE_LINKS:
             self._idle.append((link, monotonic()))
         else:
             link.close()
+
+    def crowded(self, now: float) -> bool:
+        return len(self._links) > FEW_LINKS or now - next(iter(self._greetings.values()), now) > 1
 
     async def probe(self, client: Client) -> None:
         """Learn the extensions, if the server is there."""
@@ -54,7 +61,7 @@ class Upstream:
 
     def sweep(self, now: float) -> None:
         for link, since in self._idle:
-            if now - since > IDLE_SECONDS or not link.quiet:
+            if now - since > IDLE_SECONDS or self._greetings or not link.quiet:
                 link.close()
         for link in self._links:
             link.expire(now)
@@ -107,7 +114,12 @@ class Upstream:
         if passing == "proxy":
             link.speak_for(client)
             link.write(_proxy_header(client))
-        if not (reply := await link.reply()).ok:
+        self._greetings[link] = monotonic()
+        try:
+            reply = await link.reply()
+        finally:
+            del self._greetings[link]
+        if not reply.ok:
             raise UpstreamError(f"it greeted with {reply}")
         # After PROXY, the server applies its HELO rules to what we say, so we say the client's.
         await self._hello(link, client.helo if passing == "proxy" else "")
@@ -118,9 +130,8 @@ class Upstream:
             await self._hello(link, client.helo if passing == "proxy" else "")
         offered = link.extensions.get("XCLIENT", "")
         # Postfix's milters see only the port behind us, and trust a client that looks local.
-        if passing == "xclient" or (
-            not passing and offered and self._config.mode == "before-queue"
-        ):
+        wanted = self._config.mode == "before-queue" and offered and not passing
+        if passing == "xclient" or wanted:
             link.speak_for(client)
             if "ADDR" not in offered.split():
                 raise UpstreamError("it offers no XCLIENT; see smtpd_authorized_xclient_hosts")
@@ -161,6 +172,15 @@ def _proxy_header(client: Client) -> bytes:
     return f"PROXY TCP{6 if six else 4} {client.address} {host} {client.port} {port}\r\n".encode()
 
 
+def _xtext(value: str) -> str:
+    """RFC 3461 §4, cut so that a command stays within its limit."""
+    return re.sub(
+        "[ +=]",
+        lambda match: f"+{ord(match[0]):02X}",
+        value[: 80 if re.search("[ +=]", value) else 255],
+    )
+
+
 def _attributes(command: str, client: Client, offered: str) -> list[bytes]:
     """Commands of at most 512 bytes. The address comes last: it ends our right to say more."""
     groups = [
@@ -173,7 +193,9 @@ def _attributes(command: str, client: Client, offered: str) -> list[bytes]:
         },
     ]
     words = [
-        " ".join(f"{k}={v or '[UNAVAILABLE]'}" for k, v in group.items() if k in offered.split())
+        " ".join(
+            f"{k}={_xtext(v) or '[UNAVAILABLE]'}" for k, v in group.items() if k in offered.split()
+        )
         for group in groups
     ]
     lines = [" ".join(words).strip()] if len("".join(words)) < 490 else words

@@ -5,13 +5,14 @@ from time import monotonic
 from typing import Protocol
 
 from ..config.schema import Limits
-from ..relay.transaction import Transaction
 
 
 class Connection(Protocol):
     deadline: float
     progressed: float  # when it connected, or last completed a message
-    relay: Transaction | None
+
+    @property
+    def in_transaction(self) -> bool: ...
 
     @property
     def waiting(self) -> bool:
@@ -19,6 +20,7 @@ class Connection(Protocol):
 
     @property
     def connected(self) -> bool: ...
+    def park(self, now: float) -> None: ...
     def hang_up(self, last_words: bytes = b"") -> None: ...
 
 
@@ -55,11 +57,11 @@ class Connections:
         for connection in list(self._open):
             if now > connection.deadline:
                 connection.hang_up(b"421 4.4.2 Timeout\r\n")
-            elif connection.relay and connection.waiting:
-                connection.relay.park(now)
+            elif connection.in_transaction and connection.waiting:
+                connection.park(now)
 
     def dismiss(self, in_transaction_too: bool) -> None:
         """Send waiting clients away. A message that is going upstream always gets its answer."""
         for connection in list(self._open):
-            if connection.waiting and (in_transaction_too or not connection.relay):
+            if connection.waiting and (in_transaction_too or not connection.in_transaction):
                 connection.hang_up(b"421 4.3.2 Shutting down\r\n")

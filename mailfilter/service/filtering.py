@@ -26,17 +26,21 @@ from ..mail import signatures
 from ..mail.authentication import UNKNOWN
 from ..mail.envelope import Client, Envelope
 from ..mail.excerpt import Excerpt, take_excerpt
+from ..mail.headers import Field, others_say_spam
 from ..mail.mime import Raw, read_part, unload
 from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
-from ..relay.replies import Reply, SmtpError, UpstreamError
+from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..safe import field
 from ..store.quarantine import Held, Quarantine
 from ..store.records import Delivery, Record, new_id
+from ..store.tickets import Tickets
+from . import header_fields
 from .authenticating import Authenticator
 from .contacts import written
 from .follower import Follower
 from .recorder import Recorder
+from .report_queue import Report, ReportQueue
 from .reports import Reports
 from .scorer import Scorer
 from .self_learning import SelfLearning
@@ -74,6 +78,7 @@ class Filter:
         self.policy, self.reports = follower.judge.policy, Reports(config)
         self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
         self._scorer, self._quarantine = Scorer(follower), Quarantine(config)
+        self.report_queue, self._tickets = ReportQueue(config), Tickets(config)
         self._authenticator = Authenticator(config, self._verify)
         self._subject_tags, self._outbound = config.subject_tags, within(config.outbound_clients)
         # One thread each, so that only one large message at a time is in memory, and so that a
@@ -107,11 +112,11 @@ class Filter:
             return error.reply
         return Reply.of(f"250 2.0.0 Learned {count} as {ascii(label)[1:-1]}")
 
-    def is_outgoing(self, passage: Passage, raw: Raw) -> bool:
-        """Such mail is to pass as it is."""
+    def is_outgoing(self, passage: Passage, raw: Raw, named: bool = False) -> bool:
+        """Such mail is to pass as it is. With `named`, the front end knows of any login."""
         envelope, client = passage.envelope, passage.envelope.client
         ours = self.is_ours(client)
-        if not (ours or (client.forwarded and client.address and raw.find(b"SMTP", 0, 2000) > 0)):
+        if not (ours or (client.forwarded and client.address and not named)):
             return False
         top = read_part(raw, 0, len(raw) if ours else min(len(raw), 2000))
         if not (ours or logged_in(top, client.address)):
@@ -122,19 +127,68 @@ class Filter:
             passage.record.deliveries[at].outcome = "sent"
         return True
 
-    async def judge(self, passage: Passage, raw: Raw, apart: bool = False) -> list[Copy]:
-        """One copy for all, or with `apart` one for each way of treating it."""
+    def wave_through(self, passage: Passage) -> Reply:
+        """For a message that passes with no more ado."""
+        for delivery in passage.record.deliveries:
+            delivery.outcome = "sent"
+        return _NO_REPORT
+
+    async def is_release(self, ticket: str) -> bool:
+        """Whether it comes from our own quarantine, by way of the mail server."""
+        try:
+            return (
+                await _run(self._holding, partial(self._tickets.owner, "release", ticket))
+                is not None
+            )
+        except UserError as error:
+            raise SmtpError(LOCAL_ERROR, str(error)) from None
+
+    async def queue_report(self, raw: Raw, label: str, user: str) -> bool:
+        """Without a label, the user takes their report back. False if there is nothing to learn."""
+        excerpt = await self._read(raw, delivered=True)
+        if not excerpt.empty:
+            await self.report_queue.add(
+                Report(self.policy.senders.owners(user or "nobody")[0], label, excerpt)
+            )
+        return not excerpt.empty
+
+    def fields(self, passage: Passage, decision: Decision) -> list[Field]:
+        return header_fields.fields(passage.record.id, decision, self._config.watch)
+
+    async def judge(
+        self, passage: Passage, raw: Raw, apart: bool = False, advice: bool = False
+    ) -> list[Copy]:
+        """One copy for all, or with `apart` one for each way of treating it.
+
+        With `advice` the front end can neither refuse nor hold it.
+        """
         recipients = [passage.envelope.recipients[at] for at in passage.places]
         try:
             decisions = await self._decide(passage, raw, recipients)
         except Exception as error:
             log.error(f"{passage.record.id} could not be scored: {log.describe(error)}")
             decisions = [UNSCORED] * len(recipients)
+        if self._config.watch:
+            passage.record.others_say_spam = others_say_spam(raw)
+        return self.treat(passage, decisions, apart, advice)
+
+    def treat(
+        self,
+        passage: Passage,
+        decisions: Sequence[Decision],
+        apart: bool = False,
+        advice: bool = False,
+    ) -> list[Copy]:
+        watch = self._config.watch
         groups: dict[tuple[Decision, str | None], list[int]] = {}
-        for at, to, decision in zip(passage.places, recipients, decisions, strict=True):
-            tag = self.policy.rule(to).subject_tag if decision.verdict == "spam" else None
+        for at, decision in zip(passage.places, decisions, strict=True):
+            delivery, tag = passage.record.deliveries[at], None
+            delivery.decision = decision
+            if decision.verdict == "spam" and not watch:
+                tag = self.policy.rule(delivery.recipient).subject_tag
+            if decision.verdict == "spam" and (watch or advice):
+                decision = structs.replace(decision, action="delivered" if watch else "tagged")
             groups.setdefault((decision, tag), []).append(at)
-            passage.record.deliveries[at].decision = decision
         copies = [Copy(places, *treatment) for treatment, places in groups.items()]
         held = [x for x in copies if x.decision.action == "quarantined"]
         if apart and len(held) > 1:  # a message is held once, under its one id
@@ -164,7 +218,7 @@ class Filter:
         row, main = self._row, record.main
         score, verdict, outcome = main.decision.score, main.decision.verdict, main.outcome
         row[_COUNTS[outcome]] += 1
-        row[_COUNTS[verdict]] += outcome != "learned" and not passage.outgoing
+        row[_COUNTS[verdict]] += outcome not in ("learned", "sent")
         row[Count.BYTES] += record.size
         row[Count.SECONDS] += seconds
         first, more = record.deliveries[0].recipient, len(record.deliveries) - 1
@@ -177,7 +231,13 @@ class Filter:
         )
         if passage.outgoing and outcome == "sent" and record.sender:  # a bounce has none
             facts = list(written(self.policy.senders, [passage.outgoing]))
-            self._follower.judge.contacts.add(facts)
+            contacts = self._follower.judge.contacts
+            # Writing to someone takes back an earlier report of them.
+            junked = [
+                x for x in facts if x.topic == "written" and contacts.taste([x.owner], [x.subject])
+            ]
+            facts += [fact._replace(topic="taste", value="") for fact in junked]
+            contacts.add(facts)
             self._recorder.add_facts(facts)
         if passage.excerpt:
             self._recorder.add(record, passage.excerpt)
@@ -204,8 +264,8 @@ class Filter:
         record.from_field, record.subject = excerpt.from_field, excerpt.subject
         return case.decide(found)
 
-    async def _read(self, raw: Raw) -> Excerpt:
-        read = partial(take_excerpt, raw, self._subject_tags, False)
+    async def _read(self, raw: Raw, delivered: bool = False) -> Excerpt:
+        read = partial(take_excerpt, raw, self._subject_tags, delivered)
         try:
             if isinstance(raw, bytes):
                 return read(_IMPATIENT)

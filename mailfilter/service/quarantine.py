@@ -16,6 +16,8 @@ from ..store.records import clean_id
 from . import header_fields, reporting, teaching
 from .site import Site
 
+OWN_SERVER = "smtp://127.0.0.1:25"  # where a milter's held mail goes, if no upstream is named
+
 
 def held_ids(site: Site, pasted: Sequence[str]) -> list[str]:
     """Each id once, or an error if one is not held."""
@@ -37,7 +39,7 @@ def release(site: Site, message_id: str, source: str) -> list[str]:
 
     It stays for each recipient whom the upstream has not taken; returns why.
     """
-    if not site.config.upstream:
+    if not (site.config.upstream or site.config.milter):
         raise UserError("a release needs the upstream: pass the daemon's --config, or --upstream")
     required, lock = site.judge().thresholds().tag, Path(site.config.state, "release.lock")
     files.create(lock)
@@ -67,11 +69,19 @@ def _deliver(site: Site, held: Held, required: float) -> list[str]:
     decision = structs.replace(
         record.main.decision, required=required, signals=(RELEASED,), **rescue
     )
-    fields = header_fields.fields(record.id, decision, envelope.client, site.config.hostname)
+    config = structs.replace(site.config, upstream=site.config.upstream or OWN_SERVER)
+    fields = header_fields.fields(record.id, decision)
+    # The mail server will show it to our milter again.
+    ticket = site.tickets.issue("release", record.id, 3600) if config.milter else ""
+    fields[:0] = [(b"X-Mailfilter-Release", ticket.encode())] * bool(ticket)
+    fields.append(header_fields.received(record.id, envelope.client, config.hostname))
     try:
-        replies = asyncio.run(send(site.config, envelope, list(Message(raw).stamped(fields))))
+        replies = asyncio.run(send(config, envelope, list(Message(raw).stamped(fields))))
     except SmtpError as error:
         raise UserError(f"{record.id} stays in the quarantine: upstream: {error}") from None
+    finally:
+        if ticket:
+            site.tickets.revoke(ticket)
     left = [at for at, reply in enumerate(replies) if not reply.ok]
     problems = [f"{envelope.recipients[at]}: {replies[at]}" for at in left]
     if len(left) == len(replies):

@@ -19,7 +19,7 @@ from .site import Site
 class Reports:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._addresses = config.feedback.addresses
+        self._addresses = {} if config.watch else config.feedback.addresses
         self._allowed = within(config.feedback.clients)
 
     def label(self, envelope: Envelope, recipient: str) -> str | None:

@@ -15,7 +15,14 @@ def check_exposure(config: Config, endpoints: Sequence[Endpoint]) -> None:
     """Refuse to be an open relay: the mail server trusts whatever comes from us."""
     exposed = [f"listening on {endpoint}" for endpoint in endpoints if not endpoint.local]
     exposed += ["mode mx"] * (config.mode == "mx") + ["taking balancers"] * bool(config.balancers)
-    if exposed and not config.domains:
+    for protocol in ("milter", "spamd"):
+        for endpoint in config.endpoints[protocol]:
+            if not (endpoint.local or config.mail_servers):
+                raise UserError(
+                    f"{protocol}: anyone who reaches {endpoint} could use it: "
+                    "list the networks that may under `mail_servers`"
+                )
+    if exposed and endpoints and not config.domains:
         raise UserError(
             f"{exposed[0]} would make an open relay: "
             "list the recipient domains under `domains` in the config file"

@@ -22,6 +22,7 @@ from ..store.quarantine import Quarantine
 from ..store.recent import Recent
 from ..store.replica import Replica, read_revision
 from ..store.state import Revision, load_snapshot
+from ..store.tickets import Tickets
 
 APPLY_SETTINGS = "a reload of the daemon or `mailfilter rebuild` applies them"
 
@@ -58,6 +59,10 @@ class Site:
     @cached_property
     def people(self) -> People:
         return People(self.config)
+
+    @cached_property
+    def tickets(self) -> Tickets:
+        return Tickets(self.config)
 
     def model(self) -> Model:
         """The one that the daemon uses."""

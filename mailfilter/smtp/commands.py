@@ -1,4 +1,4 @@
-"""The arguments of SMTP commands. They are relayed as written; we only read a copy."""
+"""The arguments of SMTP commands. Well-formed ones are relayed as written."""
 
 import re
 
@@ -6,18 +6,19 @@ from msgspec import structs
 
 from ..config.network import plain_ip
 from ..mail.addresses import Domains, normal
-from ..mail.envelope import Client
+from ..mail.envelope import Client, helo_name
 from ..relay.replies import SmtpError
 
 # RFC 5321 §4.1.2, with the liberties that real senders take: a space, or no angle brackets.
+_WORDS = r"""(?:"(?:[^"\\]|\\.)*"|[^<>"])*"""
 _PATH = re.compile(
-    r"""(FROM|TO): *(?:<((?:"(?:[^"\\]|\\.)*"|[^<>"])*)>|([^ <>]+))"""
-    r"""((?: ++(?:AUTH=<[^<>]*+>|[^ <>]++))*)""",
+    rf"(FROM|TO): *(?:<({_WORDS})(?:<({_WORDS})> *)?>|([^ <>]+))"
+    r"((?: ++(?>AUTH=<[^<>]*+>|[^ <>=]++(?:=[^ ]*+)?))*)",
     re.I,
 )
+_ROUTE = re.compile(r'^@[^:"]*:')
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _XTEXT = re.compile(r"\+([0-9A-F]{2})")
-_NOT_IN_NAME = re.compile(r"[^\w.:\[\]-]", re.A)
 _UNKNOWN = ("[UNAVAILABLE]", "[TEMPUNAVAIL]")
 
 
@@ -36,9 +37,11 @@ def read_xforward(known: Client, argument: str) -> Client:
                 case "PORT":
                     client = structs.replace(client, port=int(value or 0) & 0xFFFF)
                 case "NAME" | "HELO":
-                    client = structs.replace(client, **{name.lower(): host_name(value)})
+                    client = structs.replace(client, **{name.lower(): helo_name(value)})
                 case "PROTO":
-                    client = structs.replace(client, protocol=host_name(value) or "SMTP")
+                    client = structs.replace(
+                        client, protocol=re.sub(r"[^A-Za-z0-9]", "", value)[:20] or "SMTP"
+                    )
                     client = structs.replace(
                         client, logged_in=value.upper().endswith(("PA", "PSA"))
                     )
@@ -51,20 +54,25 @@ def read_xforward(known: Client, argument: str) -> Client:
     return client
 
 
-def read_path(keyword: str, argument: str | None) -> tuple[str, str]:
-    """The address and the parameters of MAIL FROM or RCPT TO."""
+def read_path(command: str, argument: str | None) -> tuple[str, str, bytes]:
+    """Of MAIL FROM or RCPT TO: the address, the parameters, and the line for the upstream.
+
+    Postfix also takes <<a@b>>, <Ann <a@b>>, a source route and a final dot. Those go up in their
+    plain form, so that the upstream cannot read another address in them than we have checked.
+    """
+    verb, keyword = command.split()
     match = _PATH.fullmatch(argument) if argument and not _CONTROL.search(argument) else None
     if not match or match[1].upper() != keyword:
         raise SmtpError(f"501 5.5.4 Syntax: {keyword}:<address>")
-    address = match[2] or match[3] or ""
+    written = match[2] or match[4] or ""
+    address = written if match[3] is None else match[3]
+    if address[:1] == "@" or address[-1:] == ".":
+        address = _ROUTE.sub("", address).removesuffix(".")
+    plain = address == written and match[3] is None
+    line = f"{verb} {argument}" if plain else f"{command}:<{address}>{match[5]}"
     if not address.isascii():
         address = address.encode(errors="surrogateescape").decode(errors="replace")
-    return address, match[4]
-
-
-def host_name(text: str) -> str:
-    """A name that a client claims, safe in a header or a command."""
-    return _NOT_IN_NAME.sub("_", text[:255])
+    return address, match[5], line.encode(errors="surrogateescape")
 
 
 def check_recipient(recipient: str, domains: Domains) -> None:

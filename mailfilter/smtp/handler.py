@@ -6,11 +6,11 @@ from .. import log
 from ..config import Config
 from ..mail.envelope import Client, Envelope
 from ..mail.headers import HeaderTooLargeError, Message, pieces_of
-from ..relay.replies import LOCAL_ERROR, Reply, SmtpError
+from ..relay.replies import LOCAL_ERROR, REJECTED, Reply, SmtpError
 from ..relay.transaction import Transaction
 from ..service import header_fields
 from ..service.filtering import Copy, Filter, Passage
-from .spool import Spool
+from ..service.spool import Spool
 
 
 class Handler:
@@ -55,7 +55,7 @@ class Handler:
         if self._filter.is_outgoing(passage, raw):
             return _by_place(passage.places, await relay.send(pieces_of(raw)))
         try:
-            message = Message(raw)
+            message = Message(raw, self._config.watch)
         except HeaderTooLargeError:
             raise SmtpError("552 5.3.4 Header too large") from None
         if message.hops > self._config.limits.hops:  # RFC 5321 §6.3
@@ -73,13 +73,15 @@ class Handler:
         self, passage: Passage, copy: Copy, message: Message, relay: Transaction
     ) -> list[Reply]:
         if copy.decision.action == "rejected":
-            return [Reply.of("550 5.7.1 Rejected as spam")]
+            return [Reply.of(REJECTED)]
         if copy.decision.action == "quarantined":
             relay.drop()
             await self._filter.hold(passage, copy, message.raw)
             return [Reply.of("250 2.0.0 Ok")]
-        client, hostname = passage.envelope.client, self._config.hostname
-        fields = header_fields.fields(passage.record.id, copy.decision, client, hostname)
+        fields = self._filter.fields(passage, copy.decision)
+        if not self._config.watch:
+            client, hostname = passage.envelope.client, self._config.hostname
+            fields.append(header_fields.received(passage.record.id, client, hostname))
         if len(copy.places) < len(passage.places):
             relay.narrow(passage.envelope.mail, [passage.envelope.rcpts[at] for at in copy.places])
         return await relay.send(message.stamped(fields, copy.subject_tag))

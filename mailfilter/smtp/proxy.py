@@ -11,8 +11,8 @@ from ..mail.envelope import Client
 from ..relay.maildir import MaildirDelivery
 from ..relay.transaction import Relay, Transaction
 from ..relay.upstream import Upstream
+from ..service.connections import Connections
 from .commands import check_recipient
-from .connections import Connections
 from .handler import Handler
 
 _HEADROOM = 1024  # bytes that our header fields may add to a message
@@ -20,7 +20,9 @@ _PASSED_ON = ("8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")  # if the up
 
 
 class Proxy:
-    def __init__(self, config: Config, handler: Handler, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, config: Config, handler: Handler, connections: Connections, tls: ssl.SSLContext | None
+    ) -> None:
         self.config, self.handler, self.tls = config, handler, tls
         self.lmtp = config.mode == "lmtp"
         self._domains = Domains(config.domains)
@@ -29,12 +31,11 @@ class Proxy:
         # An LMTP upstream answers per recipient, and an SMTP client can be told only one answer.
         single = self.upstream and self.upstream.lmtp and not self.lmtp
         self.max_recipients = 1 if single else config.limits.recipients
-        self.connections = Connections(config.limits)
+        self.connections = connections
         self._is_trusted = within(config.trusted_peers)
 
     def sweep(self) -> None:
-        """Enforce the deadlines. Call it a few times a second."""
-        self.connections.sweep()
+        """Enforce the upstream's deadlines. Call it a few times a second."""
         if self.upstream:
             self.upstream.sweep(monotonic())
 
@@ -66,7 +67,8 @@ class Proxy:
         if not upstream or upstream.extensions is None:
             return ["PIPELINING", f"SIZE {size}", *_PASSED_ON]
         theirs = upstream.extensions.get("SIZE", "")
-        if theirs.isdecimal() and int(theirs):
+        # Behind a queue, the message has been accepted: promising less would only bounce more.
+        if theirs.isdecimal() and int(theirs) and self.config.may_refuse:
             size = min(size, max(int(theirs) - _HEADROOM, int(theirs) // 2))
         return ["PIPELINING", f"SIZE {size}", *(e for e in _PASSED_ON if e in upstream.extensions)]
 

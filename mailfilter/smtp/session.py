@@ -5,17 +5,18 @@ import re
 from math import inf
 from time import monotonic
 
-from aiosmtpd.proxy_protocol import ProxyData
+from aiosmtpd.proxy_protocol import V2_CMD, ProxyData
 from msgspec import structs
 
 from ..config.network import plain_ip
-from ..mail.envelope import Client, Envelope
+from ..mail.envelope import Client, Envelope, helo_name
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..relay.transaction import Transaction
-from .commands import host_name, read_path, read_xforward
+from ..service.spool import Spool
+from .commands import read_path, read_xforward
+from .data import Data
 from .inbound import Inbound
 from .proxy import Proxy
-from .spool import Spool
 
 MAX_WASTED = 100  # commands between two messages, beyond two per recipient
 PROXY_TIMEOUT = 10
@@ -51,6 +52,14 @@ class Session(Inbound):
     def connected(self) -> bool:
         return self.transport is not None
 
+    @property
+    def in_transaction(self) -> bool:
+        return self.relay is not None
+
+    def park(self, now: float) -> None:
+        if self.relay:
+            self.relay.park(now)
+
     def opened(self, transport: asyncio.BaseTransport) -> None:
         peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         if isinstance(own, tuple):
@@ -80,7 +89,7 @@ class Session(Inbound):
         self._answer(reply)
 
     async def handle_PROXY(self, _: object, __: object, ___: object, header: ProxyData) -> bool:
-        if header.src_port is not None:
+        if header.src_port is not None and header.command != V2_CMD.LOCAL:
             server = str(header.dst_addr), header.dst_port or 0
             self.client = Client(plain_ip(str(header.src_addr)), header.src_port, server)
         else:  # a health check, or a client that the balancer cannot name: never a trusted one
@@ -130,12 +139,11 @@ class Session(Inbound):
         if self._envelope:
             raise SmtpError("503 5.5.1 A transaction is in progress")
         self._failure = None
-        sender, parameters = read_path("FROM", argument)
+        sender, parameters, line = read_path("MAIL FROM", argument)
         size = _SIZE.search(parameters)
         if size and int(size[1]) > self.proxy.config.limits.message_size:
             raise SmtpError("552 5.3.4 Message too large")
         client = self._forwarded or self.client
-        line = f"MAIL {argument}".encode(errors="surrogateescape")
         relay = self.proxy.begin(client)
         self.deadline = inf
         try:
@@ -155,11 +163,10 @@ class Session(Inbound):
         if not envelope or not self.relay:
             self._answer(self._failure or Reply.of("503 5.5.1 Send MAIL first"))
             return
-        recipient, parameters = read_path("TO", argument)
+        recipient, parameters, line = read_path("RCPT TO", argument)
         proxy.check_relaying(self.client, envelope.client, recipient)
         if len(envelope.recipients) >= proxy.max_recipients:
             raise SmtpError("452 4.5.3 Too many recipients")  # RFC 5321 §4.5.3.1.10
-        line = f"RCPT {argument}".encode(errors="surrogateescape")
         reply = Reply(250, _OK)
         if proxy.handler.relays(envelope, recipient):
             self.deadline = inf
@@ -180,7 +187,7 @@ class Session(Inbound):
         limits = proxy.config.limits
         spool = Spool(limits.message_size, proxy.config.state)
         try:
-            if not await self.read_data(spool.feed, limits.data_timeout):
+            if not await self.read_data(Data(spool).feed, limits.data_timeout):
                 return
             self.deadline = inf
             replies = await proxy.handler.deliver(envelope, spool, relay)
@@ -224,7 +231,7 @@ class Session(Inbound):
         self._reset()
         protocol = {"HELO": "SMTP", "EHLO": "ESMTP", "LHLO": "LMTP"}[command]
         protocol += "S" * (self._secure and command != "HELO")  # RFC 3848
-        self.client = structs.replace(self.client, helo=host_name(name), protocol=protocol)
+        self.client = structs.replace(self.client, helo=helo_name(name), protocol=protocol)
 
     def _check_offers(self, reply: Reply) -> None:
         """A refusal must not bounce a message for using what we offered."""

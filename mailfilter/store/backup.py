@@ -14,7 +14,7 @@ from .connect import connect, connect_file
 from .database import Database
 from .replica import Replica
 
-_TRANSIENT = ("changes", "nodes")
+_TRANSIENT = ("changes", "nodes", "tickets")
 _IN_EVERY_FORMAT = {"ledger", "recent", "quarantine"}
 
 

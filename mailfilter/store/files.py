@@ -81,3 +81,15 @@ def replacing(path: Path) -> Iterator[Path]:
     with scratch(path) as draft:
         yield draft
         draft.replace(path)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    descriptor = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -50,11 +50,18 @@ class People:
         with self._writing() as serial:
             self.db.insert("contacts", _rows(facts, source, serial))
 
-    def take_back(self, digests: Sequence[int], source: str | None, since: float | None) -> int:
+    def take_back(
+        self,
+        digests: Sequence[int],
+        source: str | None = None,
+        since: float | None = None,
+        owner: str = "",
+    ) -> int:
         """Undo the reports on these messages, or those of a source or from some time on."""
         sql = f"SELECT {_FACT} FROM contacts WHERE topic IN ('taste', 'report') AND value != ''"
         if source is None and since is None:
             rows = self.db.among(f"{sql} AND message IN (?)", digests)
+            rows = [row for row in rows if owner in ("", row[2].decode())]
         else:
             tests = {"time >= ?": since or 0} | ({} if source is None else {"source = ?": source})
             rows = self.db.query(f"{sql} AND {' AND '.join(tests)}", *tests.values())

@@ -43,6 +43,7 @@ class Record(Struct, array_like=True):
     size: int = 0
     from_field: str = ""
     subject: str = ""
+    others_say_spam: bool | None = None  # known only while we watch
 
     @property
     def time(self) -> float:

@@ -77,7 +77,7 @@ PARTS = {
             "topic, subject, owner",
             ("serial", "owner, topic"),
         ),
-        "sessions": Table("hash BYTEA, owner BYTEA, kind TEXT, expires FLOAT", "hash"),
+        "tickets": Table("hash BYTEA, owner BYTEA, kind TEXT, expires FLOAT", "hash"),
         "digests": Table("owner BYTEA, last_id TEXT", "owner"),
         "audit": Table("id TEXT, who BYTEA, action TEXT, target BYTEA", "id"),
         "totals": Table("day TEXT, domain BYTEA, name TEXT, count BIGINT", "day, domain, name"),
