@@ -1,4 +1,4 @@
-# mailfilter's settings. Every key stands here with its default; only `upstream` must be set.
+# mailfilter's settings. Every key stands here with its default; set `upstream`, `milter` or `spamd`.
 # Paths are relative to this file. `mailfilter doctor` checks it, and a reload applies it.
 
 ## Mail in and out
@@ -15,8 +15,22 @@ upstream: smtp://127.0.0.1:10026
 #   lmtp          speaks LMTP, in front of Dovecot; never refuses spam
 #mode: proxy
 
-# HOST:PORT, "[IPv6]:PORT" or unix:/PATH, or a list of them.
-#listen: 127.0.0.1:10025
+# HOST:PORT, "[IPv6]:PORT" or unix:/PATH, or a list of them. null is 127.0.0.1:10025, or no SMTP
+# port at all if there is a milter or spamd and no upstream.
+#listen: null
+
+# Where to be a milter, and where to speak SpamAssassin's protocol, in the same forms.
+#milter: null
+#spamd: null
+
+# The networks that may use those two beside loopback. Neither protocol has authentication.
+#mail_servers: []
+
+# The networks that may send users' reports to spamd, as may its Unix socket. Empty allows nobody.
+#spamd_teachers: [127.0.0.0/8, "::1"]
+
+# Judge and record, and add X-Mailfilter-* fields, but change and refuse nothing.
+#watch: false
 
 # The recipient domains to accept, such as [example.com, .example.com] with its subdomains.
 # Forgeries of them are caught. Needed wherever outsiders can connect: beyond loopback, in

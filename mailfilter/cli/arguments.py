@@ -124,9 +124,11 @@ class Command(NamedTuple):
 
 
 COMMANDS = {
-    "serve": Command("operate", "run the proxy", [
+    "serve": Command("operate", "run the proxy, the milter or the spamd server", [
         _arg("--listen", "default: 127.0.0.1:10025", "HOST:PORT"),
         _arg("--upstream", "the mail server: smtp://HOST:PORT or lmtp://...", "URL"),
+        _arg("--milter", "be a milter here: HOST:PORT or unix:/PATH", "ADDRESS"),
+        _arg("--spamd", "speak SpamAssassin's protocol here", "ADDRESS"),
         _arg("--workers", "processes; 0 for one per core", "N", type=int),
         _THRESHOLDS[2],
         _arg("--check", "only check the config and the certificate"),
@@ -163,7 +165,8 @@ COMMANDS = {
         _MANY, _IDS, _lesson("lessons"), _TO, _limit(15), _JSON,
     ]),
     **{kind: Command("senders", about, [
-        _arg("senders", "an address, a domain, or .domain for its subdomains", "SENDER", nargs="+"),
+        _arg("senders", "an address, a domain, or .domain for its subdomains", "SENDER", nargs="+",
+             type=valid),
         _user("for this user only"), _arg("--remove", "take it off the list"),
     ]) for kind, about in _LISTS.items()},
     "senders": Command("senders", "list the allowed and blocked senders", [
@@ -190,6 +193,9 @@ COMMANDS = {
         _SOURCE, _SINCE, _arg("--label", "only this label", "LABEL", type=valid),
         _arg("--suspect", "those that the other lessons contradict, the worst first"),
         _limit(20), _JSON,
+    ]),
+    "compare": Command("history", "show where it disagreed with the old filter while it watched", [
+        _SINCE, _limit(20), _JSON,
     ]),
     "what-if": Command("history", "show what other thresholds would have done to recent mail", [
         *_THRESHOLDS, _SINCE, _limit(20), _JSON,
@@ -223,7 +229,11 @@ COMMANDS = {
     "report": Command("measure", "write an HTML page about the live model", [
         _arg("out", "default: report.html", "OUT", nargs="?", default="report.html"),
     ]),
-    "doctor": Command("operate", "check the setup and say how to fix it", [_JSON]),
+    "doctor": Command("operate", "check the setup and say how to fix it", [
+        _arg("--probe", "also send a message to this address through each port", "ADDRESS",
+             nargs="?", const="postmaster"),
+        _JSON,
+    ]),
     "backup": Command("operate", "copy the store to one file", [_arg("file", "to write", "FILE")]),
     "restore": Command("operate", "replace the ledger with a backup's", [
         _arg("file", "to read", "FILE"), _YES,

@@ -1,4 +1,4 @@
-"""recent and what-if."""
+"""recent, compare and what-if."""
 
 from argparse import Namespace
 from itertools import islice
@@ -19,6 +19,25 @@ def recent(args: Namespace) -> None:
     show_records(list(islice(records, args.limit or None)), args.json, "no recent mail matches")
     if next(records, None):
         note("there is more; see --limit")
+
+
+def compare(args: Namespace) -> None:
+    counts, records = history.compare(open_site(args), Query(since=args.since or 0))
+    shown = [
+        record_fields(x) | {"others_say_spam": x.others_say_spam}
+        for x in records[: args.limit or None]
+    ]
+    if args.json:
+        emit({"called_spam_by": dict(counts), "messages": shown})
+    elif not counts.total():
+        note("no recent mail was watched; set `watch: true`, behind the old filter")
+    else:
+        table([("called spam by", "messages"), *((x, f"{n:,}") for x, n in counts.items())], "<>")
+        if not counts["both"] + counts["only the old filter"]:
+            note("no message had another filter's mark of spam: does it run before this one?")
+        show_records(shown, json=False)
+        if shown:
+            say("`mailfilter review` asks about these first")
 
 
 def what_if(args: Namespace) -> None:

@@ -14,7 +14,7 @@ from .output import emit, say, table
 _TRIAL = """\
 No upstream is set, so mail is delivered to the Maildir {maildir}
 Next:
-  train it        {command} learn ham MAILBOX; {command} learn spam MAILBOX
+  train it        {command} import FOLDER, or learn ham and learn spam
   send it mail    to {address}, with any SMTP client
   see the result  {command} recent
   go live         {command} serve --upstream smtp://HOST:PORT"""
@@ -25,11 +25,12 @@ def serve(args: Namespace) -> int:
     from ..daemon.supervisor import Supervisor, check
 
     file = configuration.find_file(args.config)
-    flags = {key: getattr(args, key) for key in ("listen", "upstream", "workers", "reject_above")}
+    keys = "listen", "upstream", "milter", "spamd", "workers", "reject_above"
+    flags = {key: getattr(args, key) for key in keys}
 
     def load() -> configuration.Config:
         config = configuration.load(file, state=args.state, **flags)
-        if file and not config.upstream:
+        if file and config.listeners and not config.upstream:
             raise UserError(f"{file}: upstream: name the mail server, like smtp://127.0.0.1:10026")
         return config
 
@@ -40,10 +41,13 @@ def serve(args: Namespace) -> int:
 
     def ready() -> None:
         config = supervisor.setup.config
-        addresses = ", ".join(map(str, supervisor.endpoints))
-        target = config.upstream or "a Maildir"
-        log.info(f"listening on {addresses}, delivering to {target}, state in {config.state}")
-        if not config.upstream:
+        places = [f"{name} {x}".removeprefix("smtp ") for name, x in supervisor.endpoints]
+        addresses, relays = places[0], bool(supervisor.setup.sockets["smtp"])
+        places += [f"delivering to {config.upstream or 'a Maildir'}"] * relays + [
+            "only watching"
+        ] * config.watch
+        log.info(f"listening on {', '.join(places)}, state in {config.state}")
+        if relays and not config.upstream:
             program = sys.argv[0] if Path(sys.argv[0]).name == "mailfilter" else "mailfilter"
             command = shlex.join([program, *(["--state", args.state] if args.state else [])])
             maildir = Path(config.state, "Maildir")
@@ -56,11 +60,14 @@ def serve(args: Namespace) -> int:
 
 
 def doctor(args: Namespace) -> int:
-    from ..service.doctor import Finding, examine
+    from ..daemon.probe import probe
+    from ..service.doctor import examine
+    from ..service.findings import Finding
     from .context import open_site
 
     try:
-        findings = list(examine(open_site(args)))
+        findings = list(examine(site := open_site(args)))
+        findings += [("probe", x) for x in probe(site.config, args.probe)] if args.probe else []
     except UserError as error:
         findings = [("config", Finding("problem", str(error)))]
     if args.json:

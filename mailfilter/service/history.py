@@ -11,6 +11,12 @@ from ..store.records import Query, Record, clean_id
 from .site import Site
 
 ACTIONS = get_args(Action)
+_AGREEMENT = {
+    (False, False): "neither",
+    (True, True): "both",
+    (True, False): "only mailfilter",
+    (False, True): "only the old filter",
+}
 
 
 class WhatIf(NamedTuple):
@@ -49,3 +55,23 @@ def what_if(site: Site, query: Query) -> WhatIf:
             if action != main.outcome:
                 result.changes.append((record, action))
     return result
+
+
+def disputed(record: Record) -> bool:
+    """Whether we and the filter that we were watching disagree on it."""
+    decision, theirs = record.main.decision, record.others_say_spam
+    return (
+        theirs is not None
+        and decision.verdict != "untrained"
+        and theirs != (decision.verdict == "spam")
+    )
+
+
+def compare(site: Site, query: Query) -> tuple[Counter[str], list[Record]]:
+    """How often each filter said spam, and the messages on which they differ."""
+    counts, found = Counter(dict.fromkeys(_AGREEMENT.values(), 0)), []
+    for record in site.recent.find(query):
+        if record.others_say_spam is not None:
+            counts[_AGREEMENT[record.main.decision.verdict == "spam", record.others_say_spam]] += 1
+            found += [record] * disputed(record)
+    return counts, found

@@ -7,7 +7,7 @@ from ..bayes.pool import Pool
 from ..judging.taught import Taught
 from ..mail.excerpt import Excerpt
 from ..store.records import Query, Record
-from . import teaching
+from . import history, teaching
 from .site import Site
 
 CANDIDATES = 5000  # the newest; each answer rescores them all
@@ -32,7 +32,8 @@ class Review:
         self.question: Question | None = None
         if self._messages:
             documents = (excerpt.document for _, excerpt in self._messages)
-            self._pool = Pool(list(self._model.tokenizer.each(documents)))
+            first = [history.disputed(record) for record, _ in self._messages]
+            self._pool = Pool(list(self._model.tokenizer.each(documents)), first)
             self.skip()
 
     def answer(self, label: str) -> None:

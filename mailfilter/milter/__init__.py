@@ -1,0 +1,1 @@
+"""The milter protocol, version 6, translated to and from `service/`."""
