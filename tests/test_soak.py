@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -16,6 +17,7 @@ from random import Random
 
 import mail
 import pytest
+from fronts import milter, spamd
 from harness import MAILFILTER, Client, free_port, until, without_stamp
 from mail import HAM
 
@@ -147,3 +149,40 @@ def test_many_messages_leave_no_memory_or_descriptors_behind(site, upstream, siz
     before, after = usage(size(1000, 10_000)), usage(size(2000, 100_000))
     assert after[0] < before[0] + 8 and after[1] == before[1]
     print(f"\nmegabytes and descriptors: {before}, then {after}")
+
+
+def test_the_milter_and_spamd_ports_bear_slow_clients_and_kills(site, size):
+    site.train()
+    ports = {"milter": free_port(), "spamd": free_port()}
+    settings = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
+    held, reported, numbers = set(), set(), itertools.count(100)
+
+    def load():
+        with contextlib.suppress(OSError, EOFError):
+            for number in numbers:
+                raw = mail.message("spam", number)
+                if milter(ports["milter"], raw)[-1] == b"d":
+                    held.add(number)
+                if b"DidSet" in spamd(
+                    ports["spamd"], "TELL", raw, "Set: local", "Message-class: spam"
+                ):
+                    reported.add(number)
+
+    for _ in range(size(3, 50)):
+        daemon = site.serve(quarantine_above=0.25, limits={"connections": 50}, **settings)
+        crowd = [socket.create_connection(("127.0.0.1", x)) for x in [*ports.values()] * 100]
+        for idler in crowd:
+            with contextlib.suppress(OSError):
+                idler.sendall(b"\0")
+        with ThreadPoolExecutor(1) as pool:
+            before, loading = len(reported), pool.submit(load)
+            until(lambda before=before: len(reported) > before + 5)
+            daemon.kill()
+            loading.result()
+        for idler in crowd:
+            idler.close()
+        until(lambda: not any(map(_taken, ports.values())))
+    site.serve()
+    until(lambda: not list((site.state / "reports").glob("[0-9]*")))
+    assert len(site.json("quarantine", "list")) >= len(held) > 0
+    assert site.learn("spam", [mail.message("spam", x) for x in reported])["known"] == len(reported)

@@ -1,0 +1,1 @@
+"""SpamAssassin's spamd protocol, translated to and from `service/`."""
