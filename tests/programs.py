@@ -36,6 +36,14 @@ def program(name, *folders):
     return require(shutil.which(name, path=path), f"{name} is not installed")
 
 
+def part(name):
+    """A tree that .ci/parts has made, of programs that cannot be installed beside the others."""
+    path = Path(os.environ.get("TEST_PARTS", "/var/tmp/mailfilter-parts"), name)
+    require(path.exists(), f"{path} is missing; run .ci/parts")
+    require_root()
+    return path
+
+
 def require_root():
     require(os.geteuid() == 0, "this needs root, to act as other users")
 
@@ -153,6 +161,7 @@ class Postfix(Instance):
         subprocess.run([postfix, "-c", config, "check"], check=True, capture_output=True)
         asking = [program("postconf"), "-c", config, "-h", "daemon_directory"]
         daemons = subprocess.check_output(asking, text=True).strip()
+        self.config = config
         self.launch([f"{daemons}/master", "-c", config], lambda: listening(port))
 
 
@@ -184,21 +193,9 @@ state_dir = {root}/lib
 log_path = {root}/log
 listen = 127.0.0.1
 protocols = imap lmtp
-ssl_cert = <{pem}
-ssl_key = <{pem}
-auth_username_format = %Ln
 auth_failure_delay = 0
 postmaster_address = postmaster@example.com
-mail_location = maildir:~/Maildir
 first_valid_uid = 1
-passdb {{
-  driver = passwd-file
-  args = {root}/users
-}}
-userdb {{
-  driver = passwd-file
-  args = {root}/users
-}}
 service imap-login {{
   inet_listener imap {{
     port = 0
@@ -213,15 +210,57 @@ namespace inbox {{
 """
 
 
+_DOVECOT_VERSIONS = {
+    "2.3": """
+ssl_cert = <{root}/pem
+ssl_key = <{root}/pem
+auth_username_format = %Ln
+mail_location = maildir:~/Maildir
+passdb {{
+  driver = passwd-file
+  args = {root}/users
+}}
+userdb {{
+  driver = passwd-file
+  args = {root}/users
+}}
+""",
+    "2.4": """
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+ssl_server_cert_file = {root}/pem
+ssl_server_key_file = {root}/pem
+auth_username_format = %{{user | username | lower}}
+mail_driver = maildir
+mail_path = ~/Maildir
+passdb passwd-file {{
+  passwd_file_path = {root}/users
+}}
+userdb passwd-file {{
+  passwd_file_path = {root}/users
+}}
+""",
+}
+_IN_TREE = '''tree=$1 folder=$2; shift 2
+mount -t proc proc $tree/proc; mount --rbind /dev $tree/dev; mount -t tmpfs tmp $tree/tmp
+mkdir -p $tree$folder; mount --bind $folder $tree$folder; exec chroot $tree "$@"'''
+
+
 class Dovecot(Instance):
     """Users ann and bob, whose password is "sesame"; and full, who has no home to write in."""
 
-    def __init__(self, pem):
+    def __init__(self, pem, version="2.3"):
         require_root()
-        self._program = program("dovecot")
+        tree = part("debian13") if version == "2.4" else program("dovecot") and None
         super().__init__()
+        self.inside = (
+            ["unshare", "-m", "sh", "-euc", _IN_TREE, "-", tree, self.root] if tree else []
+        )
+        shutil.copy(pem, self.root / "pem")
         self.port, self.user = free_port(), pwd.getpwnam("nobody")
-        self._config = _DOVECOT.format(root=self.root, pem=pem, port=self.port)
+        self._config = (_DOVECOT_VERSIONS[version] + _DOVECOT).format(
+            root=self.root, port=self.port
+        )
         homes = {name: self.folder(name, "nobody") for name in ("ann", "bob")}
         ids = f"{self.user.pw_uid}:{self.user.pw_gid}"
         homes["full"] = self.folder("full")
@@ -230,7 +269,7 @@ class Dovecot(Instance):
 
     def start(self, extra=""):
         (self.root / "dovecot.conf").write_text(self._config + extra)
-        argv = [self._program, "-F", "-c", self.root / "dovecot.conf"]
+        argv = [*self.inside, "/usr/sbin/dovecot", "-F", "-c", self.root / "dovecot.conf"]
         self.launch(argv, lambda: listening(self.port))
 
     def mailbox(self, user, folder=""):

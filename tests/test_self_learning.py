@@ -179,6 +179,6 @@ def test_a_report_is_learned_outside_the_process_that_carries_mail(site):
 def test_doctor_warns_when_only_spam_is_taught_and_nothing_makes_up_for_it(site):
     site.train()
     site.learn("spam", mail.messages("spam", 40, start=100))
-    assert "only spam" in site.run("doctor")
+    assert "only spam" in site.attempt("doctor").out
     site.configure(self_learning=True)
-    assert "only spam" not in site.run("doctor")
+    assert "only spam" not in site.attempt("doctor").out

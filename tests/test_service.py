@@ -174,13 +174,17 @@ def test_metrics_add_up_over_the_workers(site):
 
 def test_doctor_questions_odd_thresholds(site):
     site.configure(tag_above=5, quarantine_above="1 in 500", reject_above=-1)
-    advice = site.run("doctor")
+    advice = site.attempt("doctor").out
     assert all(x in advice for x in ("catch almost none", "would hit much ham", "more ham"))
 
 
 def test_doctor_finds_each_fault_and_says_how_to_fix_it(site, upstream, tls):
     site.configure(tls_certificate=str(tls.pem))
-    assert "mailfilter learn ham" in site.run("doctor")
+    assert "it is not running" in site.attempt("doctor").out
+    site.serve()
+    assert "mailfilter learn ham" in until(
+        lambda: site.attempt("doctor").status == 0 and site.run("doctor")
+    )
     site.train()
     assert {row["level"] for row in site.json("doctor")} == {"ok"}
 

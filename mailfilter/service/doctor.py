@@ -6,7 +6,6 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from ..config import Config
 from ..errors import UserError
@@ -16,16 +15,12 @@ from ..mail.envelope import Client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
 from ..store.files import state_folder
-from . import serving
+from . import postfix, report_queue, serving
+from .findings import Finding
 from .site import Site
 
 EXPIRY_WARNING_DAYS = 14
 ONE_SIDED = 30  # spam lessons since the last ham
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warning", "problem"]
-    text: str
 
 
 def examine(site: Site) -> Iterator[tuple[str, Finding]]:
@@ -34,6 +29,8 @@ def examine(site: Site) -> Iterator[tuple[str, Finding]]:
         "config": _config(config),
         "permissions": _permissions(config),
         "upstream": _upstream(config),
+        "postfix": postfix.examine(config),
+        "daemon": _daemon(site),
         "certificate": _certificate(config),
         "training": _training(site),
     }
@@ -46,7 +43,11 @@ def examine(site: Site) -> Iterator[tuple[str, Finding]]:
 
 def _config(config: Config) -> Iterator[Finding]:
     serving.check_exposure(config, config.listeners)
-    yield Finding("ok", f"mode {config.mode} on {', '.join(map(str, config.listeners))}")
+    for protocol, endpoints in config.endpoints.items():
+        name = f"mode {config.mode}" if protocol == "smtp" else protocol
+        yield from (Finding("ok", f"{name} on {endpoint}") for endpoint in endpoints)
+    if config.watch:
+        yield Finding("warning", "it only watches; see `mailfilter compare`, then remove `watch`")
     if config.reject_above is not None and not config.may_refuse:
         yield Finding("warning", f"mode {config.mode} never refuses spam; remove reject_above")
     yield from (Finding("warning", concern) for concern in concerns(config))
@@ -77,7 +78,8 @@ def _permissions(config: Config) -> Iterator[Finding]:
 
 def _upstream(config: Config) -> Iterator[Finding]:
     if not config.upstream:
-        yield Finding("warning", "none is set, so mail goes to a Maildir; set `upstream`")
+        if config.listeners:
+            yield Finding("warning", "none is set, so mail goes to a Maildir; set `upstream`")
         return
     try:
         extensions = asyncio.run(_greet(config))
@@ -108,6 +110,21 @@ async def _greet(config: Config) -> dict[str, str]:
         return link.extensions
     finally:
         sweeper.cancel()
+
+
+def _daemon(site: Site) -> Iterator[Finding]:
+    start = "start it: systemctl enable --now mailfilter"
+    endpoints = [x for some in site.config.endpoints.values() for x in some if x.port != 0]
+    for endpoint in endpoints:
+        try:
+            endpoint.connect(5).close()
+        except OSError as error:
+            raise UserError(f"nothing answers on {endpoint} ({error.strerror}); {start}") from None
+    if not (endpoints or site.recent.nodes()):
+        raise UserError(f"it is not running; {start}")
+    yield Finding("ok", "it is running")
+    if count := len(report_queue.waiting(Path(site.config.state, "reports"))):
+        yield Finding("warning", f"{count:,} of users' reports wait to be learned; see its log")
 
 
 def _certificate(config: Config) -> Iterator[Finding]:
