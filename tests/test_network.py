@@ -105,8 +105,8 @@ def test_a_connection_that_speaks_for_one_client_is_not_lent_to_another(site, up
     daemon = site.serve(mode="mx", domains=["example.com"])
     clients = [daemon.client(source=f"127.0.0.{n}") for n in (2, 3)]
     for client in clients * 2:
-        client.send(HAM)
-    passed = [line.split()[2] for line in upstream.commands if line.startswith(b"PROXY")]
+        assert client.send(HAM).startswith("250"), daemon.log
+    passed = {line.split()[2] for line in upstream.commands if line.startswith(b"PROXY")}
     assert sorted(passed) == [b"127.0.0.2", b"127.0.0.3"]
 
 

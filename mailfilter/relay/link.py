@@ -45,6 +45,12 @@ class Link(asyncio.Protocol):
             raise UpstreamError("the client's address is unknown, so it cannot be passed on")
         self.client = client
 
+    def preface(self, data: bytes) -> None:
+        """For what gets no reply, and so may cross the greeting."""
+        if self.failure:
+            raise UpstreamError(self.failure)
+        self._transport.write(data)
+
     def write(self, data: bytes) -> None:
         # A reply that came unasked would be taken for the answer to this.
         if not self.quiet:

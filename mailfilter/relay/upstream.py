@@ -113,7 +113,7 @@ class Upstream:
         passing = self._config.pass_client
         if passing == "proxy":
             link.speak_for(client)
-            link.write(_proxy_header(client))
+            link.preface(_proxy_header(client))
         self._greetings[link] = monotonic()
         try:
             reply = await link.reply()
