@@ -13,6 +13,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from mailfilter.bayes import Classifier
+from mailfilter.bayes.padding import passage_scores
+from mailfilter.bayes.tokens import STRETCHES
+from mailfilter.bayes.weights import POWER
 
 WORDS = "ant bee cat dog eel fox gnu hen ibis jay".split()
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join)
@@ -146,3 +149,9 @@ def test_the_textbook_exercises():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/classics.py"], text=True)
     answers = [line.rpartition(": ")[2] for line in printed.splitlines()]
     assert answers == ["fine", "abusive", "0.849", "0.000", "0.842"]
+
+
+def test_a_suspect_header_does_not_make_a_passage_of_plain_ham_decide():
+    sizes = np.full((1, STRETCHES + 1), 60.0)
+    scores = passage_scores(-0.1 * sizes, sizes, np.array([[1.0]]), POWER)
+    assert scores.argmax() == 0  # the whole text

@@ -15,8 +15,9 @@ from .tokens import STRETCHES
 # Taken off a passage's score, by how many ends of the text it leaves out. Less catches more padded
 # spam, and also ham that carries an advertisement.
 HANDICAP = (0.0, 0.85, 1.1)
-# Such ham has a header and a whole text that are less one-sided than padded spam's. So the header
-# counts once more toward a passage, and the whole text by this share against itself.
+# Such ham has a header that speaks for it, which counts once more, and a whole text that is less
+# one-sided than padded spam's, which counts by this share against itself. A header that speaks
+# against it does not count again: after a change of relays, that would tag nearly all long ham.
 CONTRAST = 0.15
 # In tokens. A shorter passage is scored as if it had the first figure, and one that leaves out
 # less than the second does not count: so little is no padding.
@@ -37,7 +38,7 @@ def passage_scores(sums: Table, sizes: Table, headers: Table, power: float) -> T
     tokens, evidence = sizes @ PASSAGES, sums @ PASSAGES
     whole = evidence[:, :1] * tokens[:, :1] ** -power
     scores: Table = evidence * np.maximum(tokens, SHORTEST) ** -power - HANDICAPS
-    scores += headers - CONTRAST * whole
+    scores += np.minimum(headers, 0) - CONTRAST * whole
     scores[tokens > tokens[:, :1] - LEAST_PADDING] = -np.inf
     scores[:, :1] = whole
     return scores
