@@ -65,6 +65,12 @@ upstream: smtp://127.0.0.1:10026
 # Serve /metrics and /health over HTTP, such as on 127.0.0.1:9725.
 #metrics: null
 
+# Serve the console here, such as on 127.0.0.1:10080 or unix:/PATH. Beyond loopback it speaks
+# HTTPS, with tls_certificate.
+#web: null
+# The address at which people reach it, such as https://mail.example.com/filter.
+#web_url: null
+
 ## The store
 
 # Empty means /var/lib/mailfilter if that exists, else ~/.local/state/mailfilter.

@@ -5,6 +5,10 @@ class UserError(Exception):
     """Its text names the cause and, where there is one, the fix."""
 
 
+class NotFoundError(UserError):
+    """It is not there, or it is someone else's: the text does not say which."""
+
+
 class StoreError(UserError):
     """The store cannot be used right now: locked, full, damaged or out of reach."""
 

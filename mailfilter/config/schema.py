@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Annotated, Literal
 from unicodedata import normalize
 
@@ -22,6 +23,9 @@ Addresses = str | list[str] | None
 Threshold = float | str  # a score, or a budget such as "1 in 200"
 
 _BUDGET = re.compile(r"\s*1\s*(?:in|/)\s*([1-9][\d,_]{0,12})\s*", re.I)
+_WEB_URL = re.compile(
+    r"(?P<scheme>https?)://(?P<host>[\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w.~-]+)*", re.A
+)
 _LABEL = re.compile(r"\w[\w.+-]{0,39}")
 
 
@@ -31,6 +35,19 @@ def budget(threshold: str, key: str = "a threshold") -> int:
     if not match or (one_in := int(re.sub("[,_]", "", match[1]))) < 2:
         raise ValueError(f"{key}: {threshold!r} is neither a score nor a budget like '1 in 200'")
     return one_in
+
+
+def threshold(text: str) -> Threshold | None:
+    """As it is typed outside the config."""
+    if text.lower() in ("off", "null"):
+        return None
+    with suppress(ValueError):
+        if abs(score := float(text)) < 1000:
+            return score
+    with suppress(ValueError):
+        budget(text)
+        return text
+    raise ValueError("give a score between -1000 and 1000, a budget like '1 in 200', or off")
 
 
 def label_name(text: str) -> str:
@@ -112,6 +129,8 @@ class Config(Section):
     upstream_tls: bool | None = None
     upstream_ca_file: str | None = None
     metrics: str | None = None
+    web: str | None = None
+    web_url: str | None = None
 
     state: str = ""
     store: str | None = None
@@ -170,6 +189,23 @@ class Config(Section):
         for server in self.dns_servers or ():
             networks([endpoint(server, "dns_servers").host], "dns_servers")
         self._check_labels()
+        self._check_web()
+
+    def _check_web(self) -> None:
+        place = endpoint(self.web, "web") if self.web else None
+        if self.web_url:
+            self.web_url = self.web_url.rstrip("/")
+            if not (url := _WEB_URL.fullmatch(self.web_url)):
+                raise ValueError("web_url: write it like https://mail.example.com/filter")
+            if url["scheme"] == "http" and not Endpoint(url["host"].strip("[]"), 80).local:
+                raise ValueError("web_url: use https, or anyone on the way could take a session")
+        if place and not place.local and not self.tls_certificate:
+            raise ValueError(
+                f"web: {place} would serve sessions in the clear; listen on loopback behind "
+                "a reverse proxy with TLS, or set tls_certificate"
+            )
+        if place and (place.port is None or not place.local) and not self.web_url:
+            raise ValueError("web_url: give the address at which users reach the console")
 
     def _check_labels(self) -> None:
         self.ham_labels = sorted({"ham", *map(label_name, self.ham_labels)})

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import structs
+
 from ..config import Config
 from ..errors import UserError
 from ..judging.judge import Judge
@@ -101,8 +103,9 @@ def _upstream(config: Config) -> Iterator[Finding]:
 
 
 async def _greet(config: Config) -> dict[str, str]:
-    config.limits.upstream_timeout = min(config.limits.upstream_timeout, 10)
-    upstream = Upstream(config)
+    patience = min(config.limits.upstream_timeout, 10)
+    limits = structs.replace(config.limits, upstream_timeout=patience)
+    upstream = Upstream(structs.replace(config, limits=limits))
     sweeper = asyncio.create_task(upstream.keep_sweeping())
     try:
         link = await upstream.take(Client("127.0.0.1", 1, ("127.0.0.1", 25), config.hostname))

@@ -239,6 +239,7 @@ class Filter:
             facts += [fact._replace(topic="taste", value="") for fact in junked]
             contacts.add(facts)
             self._recorder.add_facts(facts)
+        self._recorder.count(record)
         if passage.excerpt:
             self._recorder.add(record, passage.excerpt)
             if self.self_learning.on and may_teach([x.decision for x in record.deliveries]):

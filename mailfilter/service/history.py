@@ -1,11 +1,17 @@
 """Look into recent mail."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple, get_args
 
-from ..errors import UserError
+from msgspec import structs
+
+from ..config import Threshold
+from ..errors import NotFoundError
 from ..judging.decision import Action, mildest
 from ..judging.judge import Judge
+from ..judging.policy import Policy
 from ..mail.excerpt import Excerpt, take_excerpt
 from ..store.records import Query, Record, clean_id
 from .site import Site
@@ -24,25 +30,42 @@ class WhatIf(NamedTuple):
     was: Counter[str]
     would_be: Counter[str]
     changes: list[tuple[Record, Action]]
+    scores: list[float]
 
 
-def message(site: Site, pasted: str) -> tuple[Record, Excerpt]:
-    """The one with this id, from recent mail or from the quarantine."""
+def message(site: Site, pasted: str, user: str = "") -> tuple[Record, Excerpt]:
+    """The one with this id, from recent mail or the quarantine; for a user, only their part."""
     message_id, config = clean_id(pasted), site.config
-    if found := site.recent.get(message_id):
-        return found
-    if held := site.quarantine.get(message_id):
-        return held.record, take_excerpt(held.message, config.subject_tags, delivered=False)
+    found = site.recent.get(message_id)
+    if not found and (held := site.quarantine.get(message_id)):
+        found = held.record, take_excerpt(held.message, config.subject_tags, delivered=False)
+    if found and (places := site.places(found[0], user)):
+        return found[0].only(places), found[1]
     days = config.limits.recent_days
     kept = f"it is kept for {days:g} days" if days else "limits.recent_days is 0"
-    raise UserError(f"{message_id} is not in the recent mail of {config.state}; {kept}")
+    where = "your recent mail" if user else f"the recent mail of {config.state}"
+    raise NotFoundError(f"{message_id} is not in {where}; {kept}")
 
 
-def what_if(site: Site, query: Query) -> WhatIf:
-    """What the site's present thresholds would have done to the mail, with the same scores."""
-    result = WhatIf(site.judge(), Counter(), Counter(), [])
+def search(site: Site, query: Query, user: str = "", held: bool = False) -> Iterator[Record]:
+    """Recent or held mail, newest first; for a user, only their part of their own."""
+    mail = site.quarantine if held else site.recent
+    if user:
+        local, marks = user.rpartition("@")[0], "@" + (site.config.recipient_delimiter or "+")
+        alike = [name for mark in marks for name in mail.recipients(local + mark)]
+        own = [x for x in alike if site.user_of(x).casefold() == user.casefold()]
+        query = structs.replace(query, among=own, recipient=None)
+    return (x.only(places) for x in mail.find(query) if (places := site.places(x, user)))
+
+
+def what_if(
+    site: Site, query: Query, thresholds: Mapping[str, Threshold | None], most: int | None = None
+) -> WhatIf:
+    """What other thresholds would have done to the mail, or to the newest, with the same scores."""
+    policy = Policy(structs.replace(site.config, **thresholds))
+    result = WhatIf(Judge(policy, site.model()), Counter(), Counter(), [], [])
     result.judge.contacts.add(x.fact for x in site.people.of("listed"))
-    for record in site.recent.find(query):
+    for record in islice(site.recent.find(query), most):
         main = record.main
         if main.outcome in ACTIONS:
             decisions = [
@@ -52,6 +75,7 @@ def what_if(site: Site, query: Query) -> WhatIf:
             action = mildest(decisions).action
             result.was[main.outcome] += 1
             result.would_be[action] += 1
+            result.scores.append(main.decision.score)
             if action != main.outcome:
                 result.changes.append((record, action))
     return result

@@ -16,11 +16,25 @@ class Shown(NamedTuple):
     score_before: float | None
 
 
+class Source(NamedTuple):
+    labels: dict[str, int]
+    latest: float
+
+
 def find(site: Site, source: str | None, since: float, label: str | None) -> list[Entry]:
     """Those in force, newest first. The self-taught are listed only when asked for by source."""
     site.refresh()
     statuses = IN_MODEL if source == SOURCE else IN_MODEL[:1]
     return site.ledger.entries(source, since, label and label.lower(), statuses)[::-1]
+
+
+def by_source(site: Site) -> dict[str, Source]:
+    """The latest to teach comes first."""
+    found: dict[str, Source] = {}
+    for name, label, count, latest in site.ledger.tally():
+        known = found.get(name, Source({}, 0))
+        found[name] = Source(known.labels | {label: count}, max(latest, known.latest))
+    return dict(sorted(found.items(), key=lambda pair: -pair[1].latest))
 
 
 def suspects(site: Site, entries: Sequence[Entry]) -> dict[Entry, float]:

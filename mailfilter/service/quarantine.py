@@ -1,56 +1,49 @@
 """Look into the quarantine, and release from it."""
 
-import fcntl
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec import structs
 
-from ..errors import UserError
+from ..errors import NotFoundError, UserError
 from ..judging.signals import RELEASED
 from ..mail.excerpt import take_excerpt
-from ..mail.headers import Message
-from ..store import files
 from ..store.quarantine import Held
 from ..store.records import clean_id
-from . import header_fields, reporting, teaching
+from . import header_fields, reporting, sending
 from .site import Site
-
-OWN_SERVER = "smtp://127.0.0.1:25"  # where a milter's held mail goes, if no upstream is named
 
 
 def held_ids(site: Site, pasted: Sequence[str]) -> list[str]:
     """Each id once, or an error if one is not held."""
     ids = list(dict.fromkeys(map(clean_id, pasted)))
     for message_id in ids:
-        if not site.quarantine.holds(message_id):
+        if not site.quarantine.record(message_id):
             raise _not_held(message_id)
     return ids
 
 
-def get(site: Site, message_id: str) -> Held:
-    if not (held := site.quarantine.get(message_id)):
+def get(site: Site, message_id: str, user: str = "") -> Held:
+    """Only if it is held for that user, but with all its recipients."""
+    held = site.quarantine.get(message_id)
+    if not (held and site.places(held.record, user)):
         raise _not_held(message_id)
     return held
 
 
-def release(site: Site, message_id: str, source: str) -> list[str]:
-    """Deliver it with its original envelope, and learn it as ham.
+def release(site: Site, message_id: str, source: str, user: str = "") -> list[str]:
+    """Deliver it with its original envelope, to one user or to all, and learn it as ham.
 
     It stays for each recipient whom the upstream has not taken; returns why.
     """
-    if not (site.config.upstream or site.config.milter):
-        raise UserError("a release needs the upstream: pass the daemon's --config, or --upstream")
-    required, lock = site.judge().thresholds().tag, Path(site.config.state, "release.lock")
-    files.create(lock)
-    with lock.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # or two commands could each deliver a copy
-        held = get(site, message_id)
-        problems = _deliver(site, held, required)
+    sending.check_route(site, "a release")
+    required = site.judge().thresholds().tag
+    with site.alone("release"):  # or two commands could each deliver a copy
+        held = get(site, message_id, user)
+        problems = _deliver(site, held, site.places(held.record, user), required)
     excerpt = take_excerpt(held.message, site.config.subject_tags, delivered=False)
     try:
-        teaching.learn(site, [("ham", excerpt)] * (not excerpt.empty), source)
-        reporting.rescue(site, held.record.recipients, excerpt, source)
+        if not excerpt.empty:
+            reporting.correct(site, held.record, ("ham", excerpt), source, user)
     except UserError as error:
         raise UserError(
             "; ".join([f"{message_id} was released, but not learned: {error}", *problems])
@@ -58,40 +51,37 @@ def release(site: Site, message_id: str, source: str) -> list[str]:
     return problems
 
 
-def _deliver(site: Site, held: Held, required: float) -> list[str]:
-    import asyncio
+def discard(site: Site, message_id: str, user: str = "") -> None:
+    """One user's copy, or all."""
+    with site.alone("release"):
+        held = get(site, message_id, user)
+        _drop(site, held, site.places(held.record, user))
 
-    from ..relay.replies import SmtpError
-    from ..relay.send import send
 
-    record, envelope, raw = held
+def _deliver(site: Site, held: Held, places: Sequence[int], required: float) -> list[str]:
+    record, envelope, raw = held.only(places)
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
     decision = structs.replace(
         record.main.decision, required=required, signals=(RELEASED,), **rescue
     )
-    config = structs.replace(site.config, upstream=site.config.upstream or OWN_SERVER)
     fields = header_fields.fields(record.id, decision)
-    # The mail server will show it to our milter again.
-    ticket = site.tickets.issue("release", record.id, 3600) if config.milter else ""
-    fields[:0] = [(b"X-Mailfilter-Release", ticket.encode())] * bool(ticket)
-    fields.append(header_fields.received(record.id, envelope.client, config.hostname))
+    fields.append(header_fields.received(record.id, envelope.client, site.config.hostname))
     try:
-        replies = asyncio.run(send(config, envelope, list(Message(raw).stamped(fields))))
-    except SmtpError as error:
-        raise UserError(f"{record.id} stays in the quarantine: upstream: {error}") from None
-    finally:
-        if ticket:
-            site.tickets.revoke(ticket)
-    left = [at for at, reply in enumerate(replies) if not reply.ok]
-    problems = [f"{envelope.recipients[at]}: {replies[at]}" for at in left]
-    if len(left) == len(replies):
+        replies = sending.send(site, envelope, raw, fields)
+    except UserError as error:
+        raise UserError(f"{record.id} stays in the quarantine: {error}") from None
+    problems = [
+        f"{to}: {x}" for to, x in zip(envelope.recipients, replies, strict=True) if not x.ok
+    ]
+    if len(problems) == len(replies):
         raise UserError(f"{record.id} stays in the quarantine: {'; '.join(problems)}")
-    if left:
-        site.quarantine.narrow(*held.only(left)[:2])
-    else:
-        site.quarantine.delete([record.id])
+    _drop(site, held, [at for at, reply in zip(places, replies, strict=True) if reply.ok])
     return problems
 
 
+def _drop(site: Site, held: Held, places: Sequence[int]) -> None:
+    site.quarantine.narrow(held, sorted(set(range(len(held.record.deliveries))) - set(places)))
+
+
 def _not_held(message_id: str) -> UserError:
-    return UserError(f"{message_id} is not in the quarantine")
+    return NotFoundError(f"{message_id} is not in the quarantine")

@@ -1,8 +1,8 @@
-"""Writes recent mail and correspondents in a thread. When the store lags, some are dropped."""
+"""Writes recent mail, totals and correspondents in a thread. If the store lags, some is lost."""
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +16,8 @@ from ..mail.excerpt import Excerpt
 from ..store.people import People
 from ..store.recent import FLUSH_SECONDS, Recent
 from ..store.records import Packed, Record, pack
+from ..store.totals import Totals
+from .stats import fates
 
 MAX_WAITING = 5000
 BATCH = 1000  # messages to a transaction
@@ -26,6 +28,7 @@ class Recorder:
     def __init__(self, config: Config, node: str, row: Row) -> None:
         self._recent, self._people = Recent(config), People(config)
         self._facts: deque[Fact] = deque(maxlen=20 * MAX_WAITING)
+        self._counted: Counter[tuple[str, str]] = Counter()
         self._on = config.limits.recent_days > 0
         self._node, self._row = node, row
         self._thread = ThreadPoolExecutor(1)
@@ -42,6 +45,10 @@ class Recorder:
             # Packed here: Python in the thread would keep taking the interpreter from the loop.
             self._waiting.append(pack(record, excerpt.pack()))
 
+    def count(self, record: Record) -> None:
+        for key in fates(record):
+            self._counted[key] += 1
+
     def add_facts(self, facts: Iterable[Fact]) -> None:
         self._facts.extend(facts)
 
@@ -52,16 +59,23 @@ class Recorder:
 
     async def flush(self) -> None:
         batch, self._waiting = self._waiting, []
+        counted, self._counted = self._counted, Counter()
         due = time.time() > self._tidied + HOUSEKEEPING_SECONDS
-        if not (batch or due or self._facts or self._row[Count.POSITION] != self._reported):
+        moved = self._row[Count.POSITION] != self._reported
+        if not (batch or counted or due or self._facts or moved):
             return
         try:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch, due)
+            loop = asyncio.get_running_loop()
+            # Shielded, or a worker that stops just now could cancel it before the thread starts.
+            await asyncio.shield(
+                loop.run_in_executor(self._thread, self._write, batch, counted, due)
+            )
             self._failing = False
         except UserError as error:
             if not self._failing:
                 log.warning(f"{error}; mail flows, but may be missing from recent mail")
             self._failing = True
+            self._counted += counted
             self._row[Count.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)
             self._waiting = (batch + self._waiting)[-MAX_WAITING:]
             await asyncio.sleep(1)
@@ -72,7 +86,8 @@ class Recorder:
             if stopping:  # and not just making way for new workers
                 await asyncio.wrap_future(self._thread.submit(self._recent.sign_off, self._node))
 
-    def _write(self, batch: list[Packed], due: bool) -> None:
+    def _write(self, batch: list[Packed], counted: Counter[tuple[str, str]], due: bool) -> None:
+        """Empties both as far as they are written."""
         position = int(self._row[Count.POSITION])
         if due or position != self._reported:
             self._recent.report_position(self._node, position)
@@ -85,6 +100,8 @@ class Recorder:
             self._recent.add(batch[:BATCH])
             self._unchecked += len(batch[:BATCH])
             del batch[:BATCH]
+        Totals(self._people.db).add(counted)
+        counted.clear()
         if due or self._unchecked >= self._check_every:
             self._recent.expire()
             self._tidied, self._unchecked = time.time(), 0

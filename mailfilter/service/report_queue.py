@@ -7,6 +7,7 @@ import asyncio
 import fcntl
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -79,6 +80,13 @@ def waiting(folder: Path) -> list[str]:
     return sorted(x for x in os.listdir(folder) if x[0] != ".") if folder.is_dir() else []
 
 
+def drop(folder: Path, users: Sequence[str]) -> None:
+    for path in (folder / name for name in waiting(folder)):
+        with suppress(FileNotFoundError, DecodeError):
+            if msgpack.decode(path.read_bytes(), type=Report).user in users:
+                path.unlink()
+
+
 def _learn(config: Config, folder: Path) -> None:
     site, lock = Site(config), os.open(folder, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -103,4 +111,4 @@ def _learn(config: Config, folder: Path) -> None:
                 teaching.withdraw(site, user, digests)
                 site.people.take_back(digests, owner=user)
             for path in own:
-                path.unlink()
+                path.unlink(missing_ok=True)

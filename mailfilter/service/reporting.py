@@ -4,7 +4,7 @@ Two things keep it from the model: others here keep the sender's mail, or most o
 reports contradict a model that was sure.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from ..judging.contacts import Fact
 from ..judging.senders import subjects
 from ..mail.excerpt import Excerpt
 from ..store.edit import Labelled
-from ..store.records import Query
-from . import teaching
+from ..store.records import Query, Record
+from . import stats, teaching
 from .batch import Batch
 from .messages import Messages
 from .site import Site
@@ -26,6 +26,8 @@ ODD_SHARED, ODD_LIMIT = 2, 5
 # An odd report of ham counts for less: the model needs them most when it is surely wrong.
 _ODDNESS = {"odd spam": 1, "odd ham": 0.25}
 
+Known = Sequence[tuple[Record, Labelled]]  # lessons on mail that the daemon has seen
+
 
 class Reported(NamedTuple):
     learned: teaching.Learned
@@ -34,20 +36,55 @@ class Reported(NamedTuple):
 
 def learn_named(site: Site, messages: Messages, items: Batch, source: str, user: str) -> Reported:
     """As the site's lessons, or with a `user` as that one's reports."""
+    records = messages.records
+    known = (
+        [(records[x.name], (x.label, x.excerpt)) for x in items if x.name in records]
+        if records
+        else []
+    )
     if user:
-        reported = report(site, user, [(item.label, item.excerpt) for item in items], source)
+        reported = report(site, user, [(x.label, x.excerpt) for x in items], source, known)
         teaching.learn_pages(site, [], source, messages.cursors)
         return reported
     pages = (("", page) for page in teaching.paged(items))
-    learned = teaching.learn_pages(site, pages, source, messages.cursors)
-    for item in items if messages.records else ():  # named by id, so we know whose mail it was
-        if (record := messages.records.get(item.name)) and not learned.after.is_spam(item.label):
-            wronged = [x.recipient for x in record.deliveries if x.decision.verdict == "spam"]
-            rescue(site, wronged, item.excerpt, source)
-    return Reported(learned, 0)
+    return Reported(_teach(site, pages, source, known, messages.cursors), 0)
 
 
-def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> Reported:
+def correct(site: Site, record: Record, lesson: Labelled, source: str, user: str = "") -> None:
+    """Teach one message that the daemon has seen: as the site, or as a user who received it."""
+    if user:
+        report(site, user, [lesson], source, [(record, lesson)])
+    else:
+        _teach(site, [("", [lesson])], source, [(record, lesson)])
+
+
+def _teach(
+    site: Site,
+    pages: Iterable[tuple[str, Sequence[Labelled]]],
+    source: str,
+    known: Known,
+    cursors: Mapping[str, str] = {},
+) -> teaching.Learned:
+    histories = site.ledger.histories([excerpt.digest for _, (_, excerpt) in known])
+    learned, corrections = teaching.learn_pages(site, pages, source, cursors), []
+    for record, (label, excerpt) in known:
+        spam = learned.after.is_spam(label)
+        wronged = _misjudged(record, spam)
+        if not spam:
+            rescue(site, wronged, excerpt, source)
+        if all(entry.label != label for entry in histories.get(excerpt.digest, ())):
+            corrections.append((spam, wronged))
+    stats.count_corrections(site, corrections)
+    return learned
+
+
+def _misjudged(record: Record, spam: bool) -> list[str]:
+    return [x.recipient for x in record.deliveries if (x.decision.verdict == "spam") != spam]
+
+
+def report(
+    site: Site, user: str, messages: Sequence[Labelled], source: str, known: Known = ()
+) -> Reported:
     teaching.check_source(source)
     judge, people = site.judge(), site.people
     spam = [judge.model.is_spam(label) for label, _ in messages]
@@ -62,6 +99,17 @@ def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> 
         kind = f"odd {'spam' if side else 'ham'}" if contradicts else "usual"
         facts.append(Fact("report", f"{excerpt.digest:x}", user, kind, excerpt.digest))
         facts += taste(user, excerpt, side)
+    if judge.model.trained:
+        called_spam = {
+            x.digest: y.verdict == "spam" for (_, x), y in zip(messages, decisions, strict=True)
+        }
+        _count(
+            site,
+            user,
+            {x.digest: y for (_, x), y in zip(messages, spam, strict=True)},
+            called_spam,
+            known,
+        )
     people.state(facts, source)
 
     recent = people.of("report", [user])
@@ -80,6 +128,18 @@ def report(site: Site, user: str, messages: Sequence[Labelled], source: str) -> 
     return Reported(teaching.learn(site, shared, source, user), len(messages) - len(shared))
 
 
+def _count(
+    site: Site, user: str, spam: dict[int, bool], called_spam: dict[int, bool], known: Known
+) -> None:
+    """By digest. Where we do not know what was done, the model's present verdict stands in."""
+    for record, (_, excerpt) in known:
+        if places := site.places(record, user):
+            called_spam[excerpt.digest] = record.only(places).main.decision.verdict == "spam"
+    earlier = site.people.about("report", [f"{digest:x}" for digest in spam])
+    new = spam.keys() - {fact.message for fact in earlier if fact.owner == user}
+    stats.count_corrections(site, [(spam[x], [user]) for x in new if spam[x] != called_spam[x]])
+
+
 def taste(user: str, excerpt: Excerpt, spam: bool) -> list[Fact]:
     """A forgery says nothing of the one whose address it bears."""
     author, label = excerpt.author, "spam" if spam else "ham"
@@ -89,7 +149,7 @@ def taste(user: str, excerpt: Excerpt, spam: bool) -> list[Fact]:
 
 def rescue(site: Site, recipients: Sequence[str], excerpt: Excerpt, source: str) -> None:
     """For the recipients of a message that was wrongly kept from them."""
-    owners = {site.policy.senders.owners(x)[0] for x in recipients}
+    owners = {site.user_of(x) for x in recipients}
     if facts := [x for owner in owners for x in taste(owner, excerpt, False)]:
         site.people.state(facts, source)
 

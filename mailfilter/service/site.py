@@ -1,5 +1,8 @@
 """A config and its store: what every operation starts from. For one thread at a time."""
 
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -15,14 +18,18 @@ from ..judging.judge import Judge
 from ..judging.policy import Policy
 from ..progress import Progress
 from ..sources.stop_words import model_settings
+from ..store import files
+from ..store.audit import Audit
 from ..store.database import UPGRADE_TIMEOUT
 from ..store.ledger import IN_MODEL, Entry, Ledger
 from ..store.people import People
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent
+from ..store.records import Record
 from ..store.replica import Replica, read_revision
 from ..store.state import Revision, load_snapshot
 from ..store.tickets import Tickets
+from ..store.totals import Totals
 
 APPLY_SETTINGS = "a reload of the daemon or `mailfilter rebuild` applies them"
 
@@ -63,6 +70,29 @@ class Site:
     @cached_property
     def tickets(self) -> Tickets:
         return Tickets(self.config)
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(self.people.db)
+
+    @property
+    def audit(self) -> Audit:
+        return Audit(self.people.db)
+
+    def user_of(self, recipient: str) -> str:
+        return self.policy.senders.owners(recipient)[0]
+
+    def places(self, record: Record, user: str) -> list[int]:
+        """Of a user's deliveries in a record. The administrator, who has no name, has all."""
+        return [at for at, x in enumerate(record.recipients) if user in ("", self.user_of(x))]
+
+    @contextmanager
+    def alone(self, job: str) -> Iterator[None]:
+        """Wait until no other process on this machine does that job."""
+        files.create(lock := Path(self.config.state, f"{job}.lock"))
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
 
     def model(self) -> Model:
         """The one that the daemon uses."""

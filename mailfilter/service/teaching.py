@@ -178,8 +178,13 @@ def forget(site: Site, selection: Selection) -> Forgotten:
 
 def withdraw(site: Site, user: str, digests: Sequence[int]) -> None:
     """Forget a user's lessons on these, but not what they have said of senders."""
+    remove(site, [x.number for x in site.ledger.on_messages(digests) if x.user == user])
+
+
+def remove(site: Site, numbers: Sequence[int]) -> None:
+    """Just these lessons, as far as they are still there. Others on their messages stand."""
     with _editing(site) as (edit, before):
-        edit.forget([x for x in site.ledger.on_messages(digests) if x.user == user])
+        edit.forget(site.ledger.existing(numbers))
         edit.keep_to(site.config.limits.lessons)
         follow(site, edit, before)
 

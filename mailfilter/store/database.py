@@ -113,6 +113,10 @@ class Database(ABC):
     def scrub(self) -> None:
         """Leave no copy of deleted rows behind, as far as the database allows."""
 
+    @abstractmethod
+    def rewrite(self) -> None:
+        """Make the part's files anew, without what was ever deleted. Slow, and holds up others."""
+
     def _open(self) -> Any:
         if self._connection is None:
             self._connection = self._connect()

@@ -62,9 +62,13 @@ class Ledger:
     def select(self, test: str, *values: object) -> list[Entry]:
         return list(map(Entry._make, self.db.query(f"SELECT * FROM lessons WHERE {test}", *values)))
 
+    def existing(self, numbers: Sequence[int]) -> list[Entry]:
+        return list(
+            map(Entry._make, self.db.among("SELECT * FROM lessons WHERE id IN (?)", numbers))
+        )
+
     def numbered(self, numbers: Sequence[int]) -> list[Entry]:
-        rows = self.db.among("SELECT * FROM lessons WHERE id IN (?)", numbers)
-        found = {row[0]: Entry._make(row) for row in rows}
+        found = {entry.number: entry for entry in self.existing(numbers)}
         if missing := set(numbers) - found.keys():
             raise UserError(f"there is no lesson {min(missing)}; see `mailfilter lessons`")
         return [found[number] for number in numbers]
@@ -131,6 +135,29 @@ class Ledger:
     def sources(self) -> list[str]:
         rows = self.db.query("SELECT DISTINCT source FROM lessons ORDER BY 1 LIMIT 50")
         return [name for (name,) in rows]
+
+    def tally(self) -> list[tuple[str, str, int, float]]:
+        """Of the lessons in the model: each source and label, how many, and the latest time."""
+        return self.db.query(
+            """SELECT source, label, count(*), max(time) FROM lessons
+            WHERE status IN ('in force', 'self-taught') GROUP BY source, label ORDER BY 1, 2"""
+        )
+
+    def newest(self, source: str, below: int, limit: int) -> list[Entry]:
+        """Of a source's lessons in the model; or, without one, of all that people gave."""
+        test = "source = ? AND status IN ('in force', 'self-taught')" if source else "status = ?"
+        return self.select(
+            f"{test} AND id < ? ORDER BY id DESC LIMIT ?", source or "in force", below, limit
+        )
+
+    def of_users(self, users: Sequence[str]) -> list[Entry]:
+        return list(
+            map(Entry._make, self.db.among("SELECT * FROM lessons WHERE owner IN (?)", users))
+        )
+
+    def messages(self) -> Iterator[tuple[int, Excerpt]]:
+        for rows in self.db.pages("messages", _PAGE):
+            yield from ((digest, Excerpt.unpack(data)) for digest, data, _ in rows)
 
     def cursor(self, name: str) -> str | None:
         """How far a remote mailbox has been learned."""

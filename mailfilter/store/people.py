@@ -1,6 +1,7 @@
 """What the site knows of senders. Each change has a serial number, by which workers follow."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,6 +69,16 @@ class People:
         if rows:
             self.state(_fact(row)._replace(value="", message=0) for row in rows)
         return sum(row[0] == "taste" for row in rows)
+
+    def owned(self, owners: Sequence[str]) -> dict[str, int]:
+        """How many facts they have, by topic."""
+        sql = "SELECT topic FROM contacts WHERE value != '' AND owner IN (?)"
+        return Counter(topic for (topic,) in self.db.among(sql, [x.encode() for x in owners]))
+
+    def erase(self, owners: Sequence[str]) -> None:
+        for table in ("contacts", "tickets", "digests"):
+            self.db.among(f"DELETE FROM {table} WHERE owner IN (?)", [x.encode() for x in owners])
+        self.have_reloaded()
 
     def have_reloaded(self) -> None:
         """After a change that facts cannot tell, such as a restore."""

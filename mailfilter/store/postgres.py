@@ -70,6 +70,10 @@ class Postgres(Database):
     def scrub(self) -> None:
         """Left to the server's own vacuuming."""
 
+    def rewrite(self) -> None:
+        for table in schema.PARTS[self.part]:
+            self.query(f"VACUUM FULL {table}")
+
     def _connect(self) -> Any:
         connection = psycopg.connect(autocommit=True, **self._options)
         connection.execute("SET default_transaction_isolation = 'read committed'")

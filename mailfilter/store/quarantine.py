@@ -1,4 +1,4 @@
-"""Whole messages that wait for an administrator. Nothing here expires by itself."""
+"""Whole messages that wait to be released. Nothing here expires by itself."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -19,9 +19,7 @@ class Held(NamedTuple):
 
     def only(self, places: Sequence[int]) -> "Held":
         """For some of its recipients."""
-        record = structs.replace(
-            self.record, deliveries=[self.record.deliveries[x] for x in places]
-        )
+        record = self.record.only(places)
         rcpts = [self.envelope.rcpts[at] for at in places]
         envelope = structs.replace(self.envelope, recipients=record.recipients, rcpts=rcpts)
         return Held(record, envelope, self.message)
@@ -48,15 +46,23 @@ class Quarantine:
         """Newest first."""
         return self._records.find(query)
 
-    def holds(self, message_id: str) -> bool:
-        return bool(self._records.get(message_id, "id"))
+    def recipients(self, start: str) -> list[str]:
+        return self._records.recipients(start)
+
+    def record(self, message_id: str) -> Record | None:
+        found = self._records.get(message_id, "id")
+        return found[0] if found else None
 
     def get(self, message_id: str) -> Held | None:
         found = self._records.get(message_id, "envelope, message")
         return Held(found[0], msgpack.decode(found[1], type=Envelope), found[2]) if found else None
 
-    def narrow(self, record: Record, envelope: Envelope) -> None:
-        """Keep a message for fewer recipients."""
+    def narrow(self, held: Held, places: Sequence[int]) -> None:
+        """Keep a message only for these of its recipients, if any."""
+        if not places:
+            self.delete([held.record.id])
+            return
+        record, envelope, _ = held.only(places)
         with self.db.transaction(write=True):
             self._records.replace(record)
             sql = "UPDATE held SET envelope = ? WHERE id = ?"

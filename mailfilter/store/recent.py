@@ -55,10 +55,21 @@ class Recent:
 
     def messages(self, query: Query) -> Iterator[tuple[Record, Excerpt]]:
         """The same, with their excerpts."""
-        records = self.find(query)
-        while page := {record.id: record for record in islice(records, 500)}:
-            rows = self.db.among("SELECT id, excerpt FROM received WHERE id IN (?)", list(page))
-            yield from ((page[x], Excerpt.unpack(data)) for x, data in sorted(rows, reverse=True))
+        return self._with_excerpts(self.find(query))
+
+    def recipients(self, start: str) -> list[str]:
+        return self._records.recipients(start)
+
+    def everything(self, query: Query) -> Iterator[tuple[Record, Excerpt]]:
+        """Also what has expired and is still there."""
+        return self._with_excerpts(self._records.find(query))
+
+    def narrow(self, records: Sequence[Record]) -> None:
+        """Keep each only for the deliveries that it still has, if any."""
+        with self.db.transaction(write=True):
+            self._records.delete([x.id for x in records if not x.deliveries])
+            for record in (x for x in records if x.deliveries):
+                self._records.replace(record)
 
     def report_position(self, node: str, position: int) -> None:
         self.db.query(
@@ -76,6 +87,11 @@ class Recent:
         """The name, ledger position and last report of each daemon heard from in the last day."""
         sql = "SELECT name, position, time FROM nodes WHERE time > ? ORDER BY name"
         return self.db.query(sql, time.time() - 86400)
+
+    def _with_excerpts(self, records: Iterator[Record]) -> Iterator[tuple[Record, Excerpt]]:
+        while page := {record.id: record for record in islice(records, 500)}:
+            rows = self.db.among("SELECT id, excerpt FROM received WHERE id IN (?)", list(page))
+            yield from ((page[x], Excerpt.unpack(data)) for x, data in sorted(rows, reverse=True))
 
     def _oldest_time(self) -> float:
         return time.time() - self._limits.recent_days * 86400

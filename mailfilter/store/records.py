@@ -7,11 +7,12 @@ which repeats what a search may ask for. An id starts with its time, so it order
 import re
 import time
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import inf
 from random import getrandbits
 from typing import Literal
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Action, Decision
@@ -22,7 +23,6 @@ from .database import Database, Row
 Outcome = Literal[Action, "deferred", "refused", "learned", "sent"]
 
 _ID = re.compile(r"[0-9A-F]{22}")
-_PAGE = 500
 _KEY_BYTES = 400  # more than any real address, and few enough for PostgreSQL to index
 
 
@@ -53,6 +53,10 @@ class Record(Struct, array_like=True):
     def recipients(self) -> list[str]:
         return [delivery.recipient for delivery in self.deliveries]
 
+    def only(self, places: Sequence[int]) -> "Record":
+        """For some of its recipients."""
+        return structs.replace(self, deliveries=[self.deliveries[at] for at in places])
+
     @property
     def main(self) -> Delivery:
         """The one that stands for the message: with the best reply, and the mildest decision."""
@@ -73,6 +77,9 @@ class Query(Struct, kw_only=True):
     sender: str | None = None  # on the envelope, or in From
     recipient: str | None = None
     subject: str | None = None
+    among: Sequence[str] | None = None  # it is for one of exactly these recipients
+    below: str = "G"  # an id, above all others by default
+    batch: int = 500  # how many to look for at a time
 
 
 def new_id() -> str:
@@ -136,11 +143,19 @@ class Records:
 
     def find(self, query: Query) -> Iterator[Record]:
         """Newest first."""
-        last = first_id(query.before)
+        last = min(first_id(query.before), query.below)
         while ids := self._page(query, last):
             rows = self._db.among(f"SELECT id, record FROM {self._table} WHERE id IN (?)", ids)
             yield from (_decode(data) for _, data in sorted(rows, reverse=True))
+            if len(ids) < query.batch:
+                return
             last = ids[-1]
+
+    def recipients(self, start: str) -> list[str]:
+        """All that begin so, as they are indexed."""
+        sql = f"SELECT DISTINCT recipient FROM {self._deliveries} WHERE recipient BETWEEN ? AND ?"
+        rows = self._db.query(sql, _key(start), _key(start) + b"\xff")
+        return [name.decode(errors="replace") for (name,) in rows]
 
     def replace(self, record: Record) -> None:
         sql = f"UPDATE {self._table} SET record = ? WHERE id = ?"
@@ -162,29 +177,37 @@ class Records:
         return count, int(size or 0)
 
     def _page(self, query: Query, last: str) -> list[str]:
-        holds = self._db.contains.format
-        tests: dict[str, object] = {"id < ?": last, "id >= ?": first_id(query.since)}
-        tests |= {"verdict = ?": query.verdict, "outcome = ?": query.outcome}
-        tests[holds("subject")] = query.subject and _key(query.subject)
+        tests = [("id < ?", last), ("id >= ?", first_id(query.since))]
+        named = {"verdict = ?": query.verdict, "outcome = ?": query.outcome}
+        common: list[Row] = [*tests, *(test for test in named.items() if test[1])]
+        if query.subject:
+            common.append(self._holds(query.subject, "subject"))
         if (to := _exact(query.recipient)) is not None:
-            tests["recipient = ?"] = to
+            common.append(("recipient = ?", to))
         elif query.recipient:
-            tests[holds("recipient")] = _key(query.recipient)
-        # One search for each column that can name the sender, so that each uses its own index.
-        either: list[dict[str, object]] = [{}]
+            common.append(self._holds(query.recipient, "recipient"))
+        # Each choice is a search of its own, so that it can use its own index.
+        choices: list[list[Row]] = []
         if (sender := _exact(query.sender)) is not None:
-            either = [
-                {f"{column} = ?": sender} for column in ["sender", "author"][: 1 + bool(sender)]
-            ]
+            choices.append([(f"{x} = ?", sender) for x in ["sender", "author"][: 1 + bool(sender)]])
         elif query.sender:
-            either = [{holds(column): _key(query.sender)} for column in ("sender", "from_field")]
+            common.append(self._holds(query.sender, "sender", "from_field"))
+        if query.among is not None:
+            choices.append([("recipient = ?", _key(name)) for name in query.among])
         ids = set()
-        for more in either:
-            given = {test: x for test, x in (tests | more).items() if x not in (None, "")}
-            sql = f"""SELECT DISTINCT id FROM {self._deliveries} WHERE {" AND ".join(given)}
-                ORDER BY id DESC LIMIT {_PAGE}"""
-            ids |= {found for (found,) in self._db.query(sql, *given.values())}
-        return sorted(ids, reverse=True)[:_PAGE]
+        for chosen in product(*choices):
+            given = [*common, *chosen]
+            where = " AND ".join(test[0] for test in given)
+            sql = f"""SELECT DISTINCT id FROM {self._deliveries} WHERE {where}
+                ORDER BY id DESC LIMIT {query.batch}"""
+            rows = self._db.query(sql, *(value for test in given for value in test[1:]))
+            ids |= {found for (found,) in rows}
+        return sorted(ids, reverse=True)[: query.batch]
+
+    def _holds(self, text: str, *columns: str) -> Row:
+        """A test, and its values."""
+        test = " OR ".join(map(self._db.contains.format, columns))
+        return f"({test})", *[_key(text)] * len(columns)
 
 
 def _deliveries(record: Record) -> list[Row]:

@@ -78,7 +78,7 @@ PARTS = {
             ("serial", "owner, topic"),
         ),
         "tickets": Table("hash BYTEA, owner BYTEA, kind TEXT, expires FLOAT", "hash"),
-        "digests": Table("owner BYTEA, last_id TEXT", "owner"),
+        "digests": Table("id TEXT, owner BYTEA", "id, owner"),  # who was told of which held mail
         "audit": Table("id TEXT, who BYTEA, action TEXT, target BYTEA", "id"),
         "totals": Table("day TEXT, domain BYTEA, name TEXT, count BIGINT", "day, domain, name"),
     },

@@ -69,6 +69,11 @@ class SQLite(Database):
             self.query("PRAGMA wal_checkpoint(TRUNCATE)")
             self.wait_for_locks(database.LOCK_TIMEOUT)
 
+    def rewrite(self) -> None:
+        self.query("VACUUM")
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StoreError(f"another process keeps reading {self.name}; try again")
+
     def _connect(self) -> sqlite3.Connection:
         files.create(self.path)
         connection = sqlite3.connect(

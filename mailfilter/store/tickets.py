@@ -28,6 +28,19 @@ class Tickets:
         found: bytes | None = self.db.value(sql, _hash(ticket), kind, time.time())
         return None if found is None else found.decode()
 
+    def sessions(self) -> list[tuple[str, int, float]]:
+        """Each owner who is signed in, how often, and until when."""
+        sql = """SELECT owner, count(*), max(expires) FROM tickets
+            WHERE kind = 'session' AND expires > ? GROUP BY owner ORDER BY owner"""
+        return [
+            (owner.decode(), count, end) for owner, count, end in self.db.query(sql, time.time())
+        ]
+
+    def revoke_all(self, owner: str) -> int:
+        """Their links and sessions. Returns how many were valid."""
+        sql = "DELETE FROM tickets WHERE owner = ? AND kind != 'release' RETURNING expires"
+        return sum(end > time.time() for (end,) in self.db.query(sql, owner.encode()))
+
     def revoke(self, ticket: str) -> None:
         self.db.query("DELETE FROM tickets WHERE hash = ?", _hash(ticket))
 

@@ -1,0 +1,77 @@
+"""Remove a person from the store. What others received or taught stays theirs."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ..mail.addresses import addresses_in
+from ..mail.excerpt import Excerpt, take_excerpt
+from ..store.ledger import Entry
+from ..store.records import Query, Record
+from . import quarantine, report_queue, teaching
+from .site import Site
+
+_ADDRESSED = re.compile(r"\n(?:to|cc):(.*)")
+
+
+class Traces(NamedTuple):
+    recent: list[Record]
+    held: list[Record]
+    lessons: list[Entry]
+    facts: dict[str, int]  # by topic
+
+    @property
+    def counts(self) -> dict[str, int]:
+        facts = self.facts.get
+        return {
+            "recent": len(self.recent),
+            "held": len(self.held),
+            "lessons": len(self.lessons),
+            "senders": facts("listed", 0) + facts("taste", 0),
+            "correspondents": facts("written", 0),
+        }
+
+
+def traces(site: Site, user: str) -> Traces:
+    query, names = Query(recipient=user.rpartition("@")[0]), site.policy.senders.owners(user)
+    recent = [(x, y.digest) for x, y in site.recent.everything(query) if site.places(x, user)]
+    held = [
+        (x, take_excerpt(whole.message, site.config.subject_tags, delivered=False).digest)
+        for x in site.quarantine.find(query)
+        if site.places(x, user) and (whole := site.quarantine.get(x.id))
+    ]
+    # A lesson that belongs to no user is theirs if nobody else is known to have had the message.
+    theirs = {
+        digest for digest, excerpt in site.ledger.messages() if _only_for(site, excerpt, user)
+    }
+    theirs |= {digest for _, digest in recent + held}
+    theirs -= {digest for x, digest in recent + held if _others(site, x, user).deliveries}
+    lessons = [x for x in site.ledger.on_messages(list(theirs)) if not x.user]
+    lessons += site.ledger.of_users(names)
+    return Traces([x for x, _ in recent], [x for x, _ in held], lessons, site.people.owned(names))
+
+
+def erase(site: Site, user: str) -> Traces:
+    """If it is cut short, running it again does the rest."""
+    names = site.policy.senders.owners(user)
+    site.tickets.revoke_all(user)
+    report_queue.drop(Path(site.config.state, "reports"), names)
+    found = traces(site, user)
+    teaching.remove(site, [entry.number for entry in found.lessons])  # first: the mail finds them
+    for record in found.held:
+        quarantine.discard(site, record.id, user)
+    site.recent.narrow([_others(site, record, user) for record in found.recent])
+    site.people.erase(names)
+    site.audit.erase(user)
+    for part in (site.ledger, site.recent, site.quarantine, site.people):
+        part.db.rewrite()
+    return found
+
+
+def _others(site: Site, record: Record, user: str) -> Record:
+    return record.only([at for at, x in enumerate(record.recipients) if site.user_of(x) != user])
+
+
+def _only_for(site: Site, excerpt: Excerpt, user: str) -> bool:
+    fields = _ADDRESSED.findall(excerpt.header)
+    return {site.user_of(x) for field in fields for x in addresses_in(field)} == {user}

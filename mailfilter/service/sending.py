@@ -1,0 +1,37 @@
+"""Hand the mail server a message that is not to be judged: one that is released, or our own."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ..errors import UserError
+from ..mail.envelope import Envelope
+from ..mail.headers import Field, Message
+from ..relay.replies import Reply, SmtpError
+from .site import Site
+
+OWN_SERVER = "smtp://127.0.0.1:25"  # where a milter's mail goes, if no upstream is named
+
+
+def check_route(site: Site, what: str) -> None:
+    if not (site.config.upstream or site.config.milter):
+        raise UserError(f"{what} needs the upstream: pass the daemon's --config, or --upstream")
+
+
+def send(site: Site, envelope: Envelope, raw: bytes, fields: Sequence[Field] = ()) -> list[Reply]:
+    """The reply for each recipient."""
+    import asyncio
+
+    from ..relay import send as relay
+
+    config = structs.replace(site.config, upstream=site.config.upstream or OWN_SERVER)
+    # The mail server will show it to our milter.
+    ticket = site.tickets.issue("release", "", 3600) if config.milter else ""
+    stamp = [(b"X-Mailfilter-Release", ticket.encode())] * bool(ticket) + list(fields)
+    try:
+        return asyncio.run(relay.send(config, envelope, list(Message(raw).stamped(stamp))))
+    except SmtpError as error:
+        raise UserError(f"upstream: {error}") from None
+    finally:
+        if ticket:
+            site.tickets.revoke(ticket)
