@@ -10,7 +10,6 @@ from argparse import (
     RawDescriptionHelpFormatter,
 )
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import __version__
@@ -33,15 +32,12 @@ def moment(given: str) -> float:
 
 
 def threshold(given: str) -> float | str | bool:
-    from ..config import budget
+    from ..config.schema import threshold
 
-    with suppress(ValueError):
-        return False if given.lower() in ("off", "null") else float(given)
     try:
-        budget(given)
-    except ValueError:
-        raise ArgumentTypeError("give a score, a budget like '1 in 200', or off") from None
-    return given
+        return False if (value := threshold(given)) is None else value
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -116,6 +112,19 @@ _THRESHOLDS = [
     for action in ("tag", "quarantine", "reject")
 ]
 
+_FILTERS = [
+    _SINCE,
+    _arg("--before", "only what is older: 30d or 2027-01-31", "TIME", type=moment),
+    _arg("--verdict", "only these", choices=["ham", "unsure", "spam", "untrained", "unscored"]),
+    _arg("--action", "only these", dest="outcome", choices=[
+        "delivered", "tagged", "quarantined", "rejected", "deferred", "refused"]),
+    _arg("--from", "the sender or From holds this text, or is this <address>", "TEXT",
+         dest="sender"),
+    _arg("--to", "a recipient holds this text, or is this <address>", "TEXT", dest="recipient"),
+    _arg("--subject", "the subject holds this text", "TEXT"),
+]  # fmt: skip
+_UPSTREAM = _arg("--upstream", "the mail server, if the config does not say", "URL")
+
 
 class Command(NamedTuple):
     module: str
@@ -129,6 +138,7 @@ COMMANDS = {
         _arg("--upstream", "the mail server: smtp://HOST:PORT or lmtp://...", "URL"),
         _arg("--milter", "be a milter here: HOST:PORT or unix:/PATH", "ADDRESS"),
         _arg("--spamd", "speak SpamAssassin's protocol here", "ADDRESS"),
+        _arg("--web", "serve the console here", "ADDRESS"),
         _arg("--workers", "processes; 0 for one per core", "N", type=int),
         _THRESHOLDS[2],
         _arg("--check", "only check the config and the certificate"),
@@ -174,14 +184,7 @@ COMMANDS = {
     ]),
     "status": Command("judge", "show the training, thresholds and daemons", [_JSON]),
     "recent": Command("history", "list the mail that the daemon has seen", [
-        _SINCE,
-        _arg("--verdict", "only these", choices=["ham", "unsure", "spam", "untrained", "unscored"]),
-        _arg("--action", "only these", choices=[
-            "delivered", "tagged", "quarantined", "rejected", "deferred", "refused"]),
-        _arg("--from", "the sender or From holds this text, or is this <address>", "TEXT",
-             dest="sender"),
-        _arg("--to", "a recipient holds this text, or is this <address>", "TEXT"),
-        _arg("--subject", "the subject holds this text", "TEXT"),
+        *_FILTERS,
         _limit(20), _JSON,
     ]),
     "review": Command("review", "label the recent mail that teaches the most, one key each", [
@@ -203,10 +206,26 @@ COMMANDS = {
     "quarantine": Command("quarantine", "list, show, release or delete held mail", [
         _arg("action", "what to do", choices=["list", "show", "release", "delete"]),
         _arg("ids", "the messages", "ID", nargs="*", default=[]),
-        _arg("--before", "list or delete what is older: 30d or 2027-01-31", "TIME", type=moment),
-        _arg("--upstream", "where to release to, if the config does not say", "URL"), _YES,
+        *_FILTERS, _limit(0), _UPSTREAM, _YES,
         _arg("--raw", "show the exact bytes, for a file or a pipe"),
         _JSON,
+    ]),
+    "stats": Command("history", "count the mail by day or month, and by domain", [
+        _arg("--since", "from this day on; default: 30d, or all for months", "TIME", type=moment),
+        _arg("--by", "the period of a row", choices=["day", "month"], default="day"),
+        _arg("--domain", "only the mail for this domain", "NAME", type=valid), _JSON,
+    ]),
+    "sign-in": Command("users", "print a link to the console", [
+        _arg("address", "whose; without one, the administrator's", "ADDRESS", nargs="?",
+             type=valid),
+        _arg("--revoke", "end all their links and sessions instead"),
+    ]),
+    "digest": Command("users", "mail each user what was held since their last digest", [
+        _arg("--dry-run", "only show who would get one"), _UPSTREAM,
+    ]),
+    "erase": Command("users", "remove a person's mail, lists and lessons from the store", [
+        _arg("address", "theirs", "ADDRESS", type=valid),
+        _arg("--yes", "do it; without this, it is only shown"), _JSON,
     ]),
     "evaluate": Command("measure", "measure accuracy on labelled mail, apart from the live model", [
         *_INDEX,

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from math import inf
+from itertools import islice
 
 from ..errors import UserError
 from ..mail.excerpt import take_excerpt
@@ -13,17 +13,19 @@ from ..store.records import Query
 from ..wording import plural
 from .context import open_site, teacher
 from .output import clock, emit, note, say
-from .records import record_fields, show_records
+from .records import filters, record_fields, show_records
 
 
 def quarantine(args: Namespace) -> int:
-    batch = args.action == "list" or (args.action == "delete" and args.before)
+    query = filters(args)
+    filtered = query != Query()
+    batch = args.action == "list" or (args.action == "delete" and filtered)
     if batch and args.ids:
-        args.refuse("give no ID with list, or with --before")
-    if not batch and (args.before or not args.ids):
-        args.refuse(f"give an ID to {args.action}; --before is for list and delete")
+        args.refuse("give no ID with list, or with a filter such as --before")
+    if not batch and (filtered or not args.ids):
+        args.refuse(f"give an ID to {args.action}; filters like --before are for list and delete")
     site = open_site(args, upstream=args.upstream)
-    records = list(site.quarantine.find(Query(before=args.before or inf))) if batch else []
+    records = list(islice(site.quarantine.find(query), args.limit or None)) if batch else []
     ids = service.held_ids(site, args.ids) or [record.id for record in records]
     if args.action == "list":
         show_records(list(map(record_fields, records[::-1])), args.json, "no such mail is held")

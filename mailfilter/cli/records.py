@@ -1,9 +1,10 @@
 """Records of recent or held mail, as JSON and as a table."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from ..store.records import Record
+from ..store.records import Query, Record
 from .output import clip, clock, emit, note, table
 
 
@@ -14,6 +15,7 @@ def record_fields(record: Record) -> dict[str, Any]:
         "client": record.client,
         "sender": record.sender,
         "recipients": record.recipients,
+        "from": record.from_field,
         "subject": record.subject,
         "size": record.size,
         "score": main.decision.score,
@@ -24,6 +26,11 @@ def record_fields(record: Record) -> dict[str, Any]:
         "reply": main.reply,
         "time": record.time,
     }
+
+
+def filters(args: Namespace) -> Query:
+    given = {key: getattr(args, key, None) for key in Query.__struct_fields__}
+    return Query(**{key: value for key, value in given.items() if value})
 
 
 def show_records(records: Sequence[dict[str, Any]], json: bool, if_none: str = "") -> None:
