@@ -222,7 +222,7 @@ class Daemon:
         port = re.search(r"listening on \S+:(\d+),", self.log)
         self.port = port and int(port[1])
         self.ports = {
-            name: int(x) for name, x in re.findall(r"(milter|spamd) \S+:(\d+),", self.log)
+            name: int(x) for name, x in re.findall(r"(milter|spamd|web) \S+:(\d+),", self.log)
         }
 
     @property

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 from harness import ROOT
 
-LAYERS = "cli daemon smtp milter spamd service evaluation store relay judging sources mail config bayes".split()
+LAYERS = "cli daemon smtp milter spamd web service evaluation store relay judging sources mail config bayes".split()
 MODULES = {
     path.relative_to(ROOT / "mailfilter").with_suffix("").parts: ast.parse(path.read_text())
     for path in (ROOT / "mailfilter").rglob("*.py")

@@ -22,10 +22,11 @@ Next:
 
 def serve(args: Namespace) -> int:
     from .. import log
+    from ..daemon import listeners
     from ..daemon.supervisor import Supervisor, check
 
     file = configuration.find_file(args.config)
-    keys = "listen", "upstream", "milter", "spamd", "workers", "reject_above"
+    keys = "listen", "upstream", "milter", "spamd", "web", "workers", "reject_above"
     flags = {key: getattr(args, key) for key in keys}
 
     def load() -> configuration.Config:
@@ -43,6 +44,7 @@ def serve(args: Namespace) -> int:
         config = supervisor.setup.config
         places = [f"{name} {x}".removeprefix("smtp ") for name, x in supervisor.endpoints]
         addresses, relays = places[0], bool(supervisor.setup.sockets["smtp"])
+        places += [f"web {listeners.endpoint_of(web)}"] if (web := supervisor.setup.web) else []
         places += [f"delivering to {config.upstream or 'a Maildir'}"] * relays + [
             "only watching"
         ] * config.watch

@@ -15,4 +15,5 @@ class Setup(NamedTuple):
     tls: "SSLContext | None"
     sockets: dict[str, list[socket.socket]]  # by protocol
     metrics: socket.socket | None
+    web: socket.socket | None
     node: str  # this daemon's name in `status`

@@ -9,6 +9,7 @@ import select
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from time import monotonic
@@ -59,13 +60,15 @@ class Supervisor:
         }
         self.endpoints = [(x, listeners.endpoint_of(sock)) for x in sockets for sock in sockets[x]]
         metrics = listeners.bind(endpoint(config.metrics, "metrics")) if config.metrics else None
+        web = listeners.bind(endpoint(config.web, "web")) if config.web else None
         node = f"{config.hostname}/{self.endpoints[0][1]}"
-        self.setup = Setup(config, from_file, tls, sockets, metrics, node)
+        self.setup = Setup(config, from_file, tls, sockets, metrics, web, node)
         self._counters = Counters()
         self._workers: dict[int, tuple[int, Setup]] = {}  # by process id: counters row and setup
+        self._consoles: dict[int, Setup] = {}  # a second one only while the first makes way
         self._next: Setup | None = self.setup  # whose workers are starting
         self._stopping = False
-        self._respawn_at = 0.0
+        self._respawn_at = self._console_at = 0.0
 
     def run(self, ready: Callable[[], None]) -> int:
         with suppress(ValueError, OSError):
@@ -79,7 +82,7 @@ class Supervisor:
             signal.signal(number, lambda *_: None)
         self._staff(self.setup)
         status = 0
-        while self._workers or not self._stopping:
+        while self._workers or self._consoles or not self._stopping:
             waking = select.select(self._wakeup[:1], [], [], 0.01 if self._next else 0.25)[0]
             signals = os.read(self._wakeup[0], 64) if waking else b""
             if signal.SIGTERM in signals or signal.SIGINT in signals:
@@ -99,7 +102,7 @@ class Supervisor:
         systemd.notify("RELOADING=1")
         try:
             config, old = self._load(), self.setup.config
-            for key in ("listen", "milter", "spamd", "metrics", "state"):
+            for key in ("listen", "milter", "spamd", "metrics", "web", "state"):
                 if getattr(config, key) != getattr(old, key):
                     raise UserError(f"{key}: changing this needs a restart")
             setup = self.setup._replace(config=config, tls=check(config, self._endpoints))
@@ -119,6 +122,7 @@ class Supervisor:
         if setup is self.setup:
             ready()
         else:
+            self._end_consoles()
             log.info("reloaded")
         self.setup, self._next = setup, None
         systemd.notify("READY=1")
@@ -130,10 +134,20 @@ class Supervisor:
                 sock.close()
         self._stopping, self._next = True, None
         self._signal(signal.SIGTERM, lambda _: True)
+        self._end_consoles()
+
+    def _end_consoles(self) -> None:
+        for pid in self._consoles:
+            os.kill(pid, signal.SIGTERM)
 
     def _reap(self) -> bool:
         """False if the first workers could not start."""
-        while self._workers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        while (self._workers or self._consoles) and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] in self._consoles:
+                if self._consoles.pop(ended[0]) is self.setup and not self._stopping:
+                    log.error("the console has ended; starting another")
+                    self._console_at = monotonic() + 2
+                continue
             row, setup = self._workers.pop(ended[0])
             started = bool(self._counters.rows[row][Count.HEARTBEAT])
             self._counters.clear(row)
@@ -156,6 +170,10 @@ class Supervisor:
                 os.kill(pid, signal.SIGKILL)
         if monotonic() >= self._respawn_at:
             self._staff(self.setup)
+        # Only once mail flows, so that it does not slow the start.
+        missing = self.setup.web and all(x is not self.setup for x in self._consoles.values())
+        if missing and not self._next and monotonic() >= self._console_at:
+            self._consoles[self._fork(self._console)] = self.setup
         if any(self._counters.live(Count.HEARTBEAT)):
             systemd.notify("WATCHDOG=1")
 
@@ -172,14 +190,27 @@ class Supervisor:
         missing = (setup.config.workers or os.cpu_count() or 1) - len(self._beats(setup))
         free = sorted(set(range(ROWS)) - {row for row, _ in self._workers.values()})
         for row in free[: max(0, missing)]:
-            # A signal must not reach the child while it still has our handlers.
-            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-            if not (pid := os.fork()):
-                self._work(setup, row)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-            self._workers[pid] = row, setup
+            self._workers[self._fork(partial(self._work, setup, row))] = row, setup
 
-    def _work(self, setup: Setup, row: int) -> NoReturn:
+    def _work(self, setup: Setup, row: int) -> None:
+        from .worker import Worker
+
+        Worker(setup, self._counters, row).run(self._lifeline[0])
+
+    def _console(self) -> None:
+        from . import console
+
+        console.run(self.setup, self._lifeline[0])
+
+    def _fork(self, job: Callable[[], None]) -> int:
+        # A signal must not reach the child while it still has our handlers.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        if not (pid := os.fork()):
+            self._be_child(job)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+        return pid
+
+    def _be_child(self, job: Callable[[], None]) -> NoReturn:
         status = 1
         try:
             signal.set_wakeup_fd(-1)
@@ -189,9 +220,7 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
             for descriptor in (*self._wakeup, self._lifeline[1]):
                 os.close(descriptor)
-            from .worker import Worker
-
-            Worker(setup, self._counters, row).run(self._lifeline[0])
+            job()
             status = 0
         except BaseException as error:
             log.error(str(error) if isinstance(error, UserError) else log.describe(error))

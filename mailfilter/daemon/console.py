@@ -1,0 +1,51 @@
+"""The console's process. It shares only the store with those that carry mail."""
+
+import os
+import select
+import threading
+from itertools import chain
+
+import uvicorn
+
+from .. import log
+from ..config.network import endpoint
+from ..service import access
+from ..service.site import Site
+from ..web.app import application
+from .listeners import endpoint_of
+from .setup import Setup
+
+MAX_CONNECTIONS = 200
+
+
+def run(setup: Setup, lifeline: int) -> None:
+    config = setup.config
+    assert setup.web and config.web
+    os.nice(10)
+    for sock in chain.from_iterable(setup.sockets.values()):
+        sock.close()
+    threading.Thread(target=_end_with_supervisor, args=[lifeline], daemon=True).start()
+    plain = endpoint(config.web, "web").local
+    if not config.web_url:
+        access.note_address(config, endpoint_of(setup.web))
+    if config.listeners and not config.upstream:  # a trial; a real site's log must hold no key
+        log.info(f"  open the console  {access.link(Site(config), '')}")
+    settings = uvicorn.Config(
+        application(config),
+        ssl_certfile=None if plain else config.tls_certificate,
+        ssl_keyfile=None if plain else config.tls_key,
+        access_log=False,  # paths hold sign-in links
+        log_level="error",
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=int(config.limits.drain_timeout),
+    )
+    uvicorn.Server(settings).run([setup.web])
+
+
+def _end_with_supervisor(lifeline: int) -> None:
+    select.select([lifeline], [], [])
+    os._exit(1)

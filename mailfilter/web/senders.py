@@ -1,0 +1,24 @@
+"""The sender lists: a user's own, or everyone's."""
+
+from ..service import contacts
+from ..store.records import clean_id
+from .visit import Done, Page, Visit
+
+
+def lists(visit: Visit) -> Page:
+    entries, text = contacts.listed(visit.site, visit.user)[::-1], visit["text"].lower()
+    rows, more = visit.page_at([x for x in entries if text in f"{x.fact.subject} {x.fact.owner}"])
+    return Page("senders", {"rows": rows, "more": more})
+
+
+def change(visit: Visit) -> Done:
+    kind, site = visit.choice("list", "allow", "block"), visit.site
+    user = visit.user or contacts.owner(site, visit["for"] or None)
+    if visit.user and visit["for"] in site.policy.senders.owners(user):
+        user = visit["for"]  # Dovecot may know them without their domain
+    edit = contacts.unlist if visit["remove"] else contacts.set_listed
+    (entry,) = edit(site, [visit["sender"]], kind, user, visit.source)
+    action = f"{'no longer ' * bool(visit['remove'])}{kind}ed"
+    to = f"/messages/{clean_id(visit['message'])}" if visit["message"] else "/senders"
+    notice = f"{entry} is {action} for {'you' if visit.user else user or 'everyone'}."
+    return Done(to, notice, [(action, f"{entry} for <{user}>" if user else entry)])
