@@ -6,13 +6,16 @@ CONFIG ?= config/mailfilter.yaml
 # Labelled mail for the benchmarks: a file of LABEL PATH lines.
 INDEX ?= $(error give the mail to measure on: make $@ INDEX=path/to/index)
 
-.PHONY: run demo test lint bench accuracy rules soak install
+.PHONY: run demo console test lint bench accuracy rules soak install
 
 run: .venv/.run
-	.venv/bin/mailfilter serve
+	.venv/bin/mailfilter serve --web 127.0.0.1:10080
 
 demo: .venv/.run
 	.venv/bin/python examples/demo.py
+
+console: .venv/.run
+	.venv/bin/python examples/console.py
 
 test: .venv/.dev
 	.venv/bin/python -m pytest
