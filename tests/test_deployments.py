@@ -250,6 +250,16 @@ feedback: {addresses: {spam@example.com: spam}, clients: [127.0.0.2]}"""
         assert "milter on" in site.run("doctor", "--probe")
 
 
+def test_a_digest_passes_the_milter_unjudged(site, upstream):
+    site.train()
+    extra = "quarantine_above: 0.3\nweb_url: https://mail.example.com\nblock_senders: [example.com]"
+    with wired(site, upstream, "milter", extra=extra) as (port, _):
+        assert Client(port, source=OUTSIDE).send(SPAM).startswith("250")
+        assert site.run("digest") == "told b@example.com of 1 message\n"
+        letter = queued(upstream, 1)[0].data
+        assert b"https://mail.example.com/sign-in/" in letter and b"X-Mailfilter" not in letter
+
+
 RELEASED_RECIPE = {"  -o smtpd_authorized_xclient_hosts=127.0.0.1\n": ""}
 
 

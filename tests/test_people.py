@@ -6,7 +6,7 @@ from email import message_from_bytes, policy
 
 import mail
 import pytest
-from harness import until
+from harness import id_in, until
 from web import ANN, BOB, CLEO, Company, Visitor
 
 from mailfilter.bayes.model import Clue
@@ -121,3 +121,49 @@ def test_marked_words(text, token, found):
     pieces = list(marked(text, [Clue(token, 0.5)]))
     assert "".join(piece for piece, _ in pieces) == text
     assert [piece for piece, weight in pieces if weight] == found
+
+
+@pytest.mark.parametrize(
+    "written, user",
+    [
+        ("jo\u0308rn@example.com", "jörn@example.com"),
+        ("prvs=123abc=ann@example.com", ANN),
+        ('"ann"@example.com', ANN),
+        ('"j doe"@example.com', '"j doe"@example.com'),
+    ],
+)
+def test_mail_is_its_users_however_the_address_is_spelt(site, written, user):
+    company = Company(site)
+    client = company.daemon.client()
+    for line in ("MAIL FROM:<a@example.org> SMTPUTF8", f"RCPT TO:<{written}>", "DATA"):
+        client.say(line)
+    held = id_in(client.say(mail.message("spam", 501, own=80, stray=0) + b"."))
+    assert company.visitor(user).ids("/held") == [held]
+    site.run("erase", user, "--yes")
+    assert not company.held()
+
+
+def test_a_namesake_in_another_domain_and_a_separate_copy_are_not_touched(site):
+    company, namesake = Company(site), "ann@example.net"
+    site.run("block", "pest.example", "--user", "ann")
+    raw = mail.message("spam", 700, own=80, stray=0)
+    ids = [id_in(company.daemon.send(raw, to=[user])) for user in (namesake, BOB)]
+    site.run("learn", "spam", "--id", ids[1])
+    other = company.visitor(namesake)
+    other.post("/senders", sender="prizes.example", list="allow", **{"for": "ann"})
+    assert "pest.example" not in other.get("/senders").text
+    assert "erase ann" in site.attempt("erase", namesake, "--yes").err
+    assert [x["sender"] for x in site.json("senders", "--user", ANN)] == ["pest.example"]
+    assert site.lessons()["spam"] == 41
+    site.run("erase", "ann", "--yes")
+    assert not site.json("senders")
+
+
+def test_a_release_counts_after_a_report_and_a_stale_page_reports_nothing(site):
+    company = Company(site)
+    held, ann = company.receive("spam", ANN), company.visitor(ANN)
+    ann.post(f"/messages/{held}", label="spam")
+    ann.post("/held", id=held, action="release")
+    assert ann.post("/held", id=held, action="spam").status == 404
+    assert [x["list"] for x in site.json("senders", "--user", ANN)] == ["rescued"]
+    assert counted(site)["total"]["rescued"] == 1

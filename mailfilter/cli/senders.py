@@ -19,9 +19,11 @@ def block(args: Namespace) -> None:
 
 def senders(args: Namespace) -> None:
     site = open_site(args)
+    user = contacts.owner(site, args.user)
+    owners = site.policy.senders.owners(user) if user else ()
     rows = [
         (_KINDS.get(fact.value, fact.value), fact.subject, fact.owner, source, time)
-        for fact, source, time in contacts.listed(site, contacts.owner(site, args.user))
+        for fact, source, time in contacts.listed(site, owners)
     ]
     if args.json:
         emit(

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ..service import access, erasing
+from ..service import access, contacts, erasing
 from ..service.digest import send_all
 from ..wording import plural
 from .context import open_site
@@ -29,8 +29,10 @@ def sign_in(args: Namespace) -> None:
 
 
 def digest(args: Namespace) -> int:
-    failed = False
-    for user, count, problem in send_all(open_site(args, upstream=args.upstream), args.dry_run):
+    site, failed = open_site(args, upstream=args.upstream), False
+    if site.config.web and not site.config.web_url:
+        note("warning: the links work only on this machine; set web_url")
+    for user, count, problem in send_all(site, args.dry_run):
         if problem:
             failed = True
             note(f"the digest for {user} was not sent: {problem}")
@@ -41,8 +43,11 @@ def digest(args: Namespace) -> int:
 
 def erase(args: Namespace) -> None:
     site = open_site(args)
-    user = access.user(site, args.address)
+    user = contacts.owner(site, args.address)
     counts = (erasing.erase if args.yes else erasing.traces)(site, user).counts
+    for name in set(site.policy.senders.owners(user)) - {*site.names_of(user)}:
+        if site.people.owned([name]):
+            note(f"what is kept under {name} may be another domain's user's; see `erase {name}`")
     if args.json:
         emit({"address": user, "erased" if args.yes else "would_erase": counts})
         return

@@ -10,6 +10,7 @@ MAX_ADDRESS = 320
 
 _QUOTED = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"(?!@)|\([^()]*+\)')
 _ADDRESS = re.compile(r"(?<![^\s<>,;:])[^\s<>,;:@]*+@[^\s<>,;]+")
+_NEEDLESS_QUOTES = re.compile(r'^"([\w.+=-]+)"@')
 _DOMAIN = re.compile(r"\w@([\w-]+(?:\.[\w-]+)+)")
 # Bounce Address Tag Validation, in the forms that servers use. The tag changes every day.
 _BATV = re.compile(r"(?:ms)?prvs1?=[^=@]+=|btv1==[^=@]+==")
@@ -47,6 +48,8 @@ def normal(address: str) -> str:
     if not address.isascii():
         local, at, domain = normalize("NFC", address).replace("。", ".").rpartition("@")
         address = local + at + ".".join(map(_as_ascii, domain.split(".")))
+    if address[:1] == '"':
+        address = _NEEDLESS_QUOTES.sub(r"\1@", address)
     tag = "=" in address and _BATV.match(address)
     return address[tag.end() :] if tag else address
 

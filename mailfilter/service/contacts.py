@@ -17,7 +17,7 @@ from .site import Site
 RELOAD_SECONDS = 86400  # which is when facts that have expired leave the memory
 
 _PATTERN = re.compile(r"(?:[^\s@<>,;]+@|\.)?[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
-_USER = re.compile(r"[^\s@<>,;]+(?:@[^\s@<>,;]+)?")
+_USER = re.compile(r"(?:\"[^\"\r\n]+\"|[^\s@<>,;]+)(?:@[^\s@<>,;]+)?")
 
 
 class LiveContacts:
@@ -112,10 +112,9 @@ def unlist(site: Site, senders: Sequence[str], kind: str, user: str, source: str
     return entries
 
 
-def listed(site: Site, user: str | None) -> list[Stated]:
-    """All the lists, or one user's with what they have reported."""
-    if user:
-        owners = site.policy.senders.owners(user)
+def listed(site: Site, owners: Sequence[str]) -> list[Stated]:
+    """All the lists, or those under one user's names with what they have reported."""
+    if owners:
         return site.people.of("listed", owners) + site.people.of("taste", owners)
     configured = [
         Stated(Fact("listed", pattern(sender), "", kind), "config", 0)

@@ -33,7 +33,7 @@ class Traces(NamedTuple):
 
 
 def traces(site: Site, user: str) -> Traces:
-    query, names = Query(recipient=user.rpartition("@")[0]), site.policy.senders.owners(user)
+    query, names = Query(recipient=user.rpartition("@")[0] or user), site.names_of(user)
     recent = [(x, y.digest) for x, y in site.recent.everything(query) if site.places(x, user)]
     held = [
         (x, take_excerpt(whole.message, site.config.subject_tags, delivered=False).digest)
@@ -41,19 +41,22 @@ def traces(site: Site, user: str) -> Traces:
         if site.places(x, user) and (whole := site.quarantine.get(x.id))
     ]
     # A lesson that belongs to no user is theirs if nobody else is known to have had the message.
-    theirs = {
-        digest for digest, excerpt in site.ledger.messages() if _only_for(site, excerpt, user)
-    }
-    theirs |= {digest for _, digest in recent + held}
-    theirs -= {digest for x, digest in recent + held if _others(site, x, user).deliveries}
-    lessons = [x for x in site.ledger.on_messages(list(theirs)) if not x.user]
+    had = {digest for _, digest in recent + held}
+    shared = {digest for x, digest in recent + held if _others(site, x, user).deliveries}
+    theirs = [
+        digest
+        for digest, excerpt in site.ledger.messages()
+        if (digest in had or _only_for(site, excerpt, user))
+        and not (digest in shared or _came_for_others(site, excerpt, user))
+    ]
+    lessons = [x for x in site.ledger.on_messages(theirs) if not x.user]
     lessons += site.ledger.of_users(names)
     return Traces([x for x, _ in recent], [x for x, _ in held], lessons, site.people.owned(names))
 
 
 def erase(site: Site, user: str) -> Traces:
     """If it is cut short, running it again does the rest."""
-    names = site.policy.senders.owners(user)
+    names = site.names_of(user)
     site.tickets.revoke_all(user)
     report_queue.drop(Path(site.config.state, "reports"), names)
     found = traces(site, user)
@@ -70,6 +73,15 @@ def erase(site: Site, user: str) -> Traces:
 
 def _others(site: Site, record: Record, user: str) -> Record:
     return record.only([at for at, x in enumerate(record.recipients) if site.user_of(x) != user])
+
+
+def _came_for_others(site: Site, excerpt: Excerpt, user: str) -> bool:
+    """Lists send each recipient a copy of their own."""
+    alike = Query(sender=f"<{excerpt.author.address}>", subject=excerpt.subject)
+    return any(
+        copy.digest == excerpt.digest and _others(site, record, user).deliveries
+        for record, copy in site.recent.everything(alike)
+    )
 
 
 def _only_for(site: Site, excerpt: Excerpt, user: str) -> bool:

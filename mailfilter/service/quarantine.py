@@ -39,7 +39,7 @@ def release(site: Site, message_id: str, source: str, user: str = "") -> list[st
     required = site.judge().thresholds().tag
     with site.alone("release"):  # or two commands could each deliver a copy
         held = get(site, message_id, user)
-        problems = _deliver(site, held, site.places(held.record, user), required)
+        problems = _deliver(site, held, user, required)
     excerpt = take_excerpt(held.message, site.config.subject_tags, delivered=False)
     try:
         if not excerpt.empty:
@@ -58,7 +58,8 @@ def discard(site: Site, message_id: str, user: str = "") -> None:
         _drop(site, held, site.places(held.record, user))
 
 
-def _deliver(site: Site, held: Held, places: Sequence[int], required: float) -> list[str]:
+def _deliver(site: Site, held: Held, user: str, required: float) -> list[str]:
+    places = site.places(held.record, user)
     record, envelope, raw = held.only(places)
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
     decision = structs.replace(
@@ -69,7 +70,8 @@ def _deliver(site: Site, held: Held, places: Sequence[int], required: float) -> 
     try:
         replies = sending.send(site, envelope, raw, fields)
     except UserError as error:
-        raise UserError(f"{record.id} stays in the quarantine: {error}") from None
+        cause = "the mail server does not take it now; try again later" if user else error
+        raise UserError(f"{record.id} stays in the quarantine: {cause}") from None
     problems = [
         f"{to}: {x}" for to, x in zip(envelope.recipients, replies, strict=True) if not x.ok
     ]

@@ -136,7 +136,11 @@ def _count(
         if places := site.places(record, user):
             called_spam[excerpt.digest] = record.only(places).main.decision.verdict == "spam"
     earlier = site.people.about("report", [f"{digest:x}" for digest in spam])
-    new = spam.keys() - {fact.message for fact in earlier if fact.owner == user}
+    repeated = {fact.message for fact in earlier if fact.owner == user}
+    for fact, *_ in site.people.of("taste", [user]) if repeated else ():
+        if fact.message in repeated and spam[fact.message] != (fact.value == "spam"):
+            repeated.remove(fact.message)  # they have changed their mind
+    new = spam.keys() - repeated
     stats.count_corrections(site, [(spam[x], [user]) for x in new if spam[x] != called_spam[x]])
 
 

@@ -82,6 +82,11 @@ class Site:
     def user_of(self, recipient: str) -> str:
         return self.policy.senders.owners(recipient)[0]
 
+    def names_of(self, user: str) -> tuple[str, ...]:
+        """Those that are surely theirs. Dovecot's may lack the domain, and so fit several users."""
+        name, _, domain = user.rpartition("@")
+        return (user, name) if self.policy.senders.ours.names == {domain} else (user,)
+
     def places(self, record: Record, user: str) -> list[int]:
         """Of a user's deliveries in a record. The administrator, who has no name, has all."""
         return [at for at, x in enumerate(record.recipients) if user in ("", self.user_of(x))]

@@ -7,6 +7,7 @@ which repeats what a search may ask for. An id starts with its time, so it order
 import re
 import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from math import inf
 from random import getrandbits
@@ -16,7 +17,7 @@ from msgspec import Struct, msgpack, structs
 
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Action, Decision
-from ..mail.addresses import address_in
+from ..mail.addresses import address_in, normal
 from .database import Database, Row
 
 # The decision's action, unless the upstream or we could not carry it out.
@@ -182,8 +183,8 @@ class Records:
         common: list[Row] = [*tests, *(test for test in named.items() if test[1])]
         if query.subject:
             common.append(self._holds(query.subject, "subject"))
-        if (to := _exact(query.recipient)) is not None:
-            common.append(("recipient = ?", to))
+        if query.recipient and _exact(query.recipient) is not None:
+            common.append(("recipient = ?", _recipient_key(query.recipient[1:-1])))
         elif query.recipient:
             common.append(self._holds(query.recipient, "recipient"))
         # Each choice is a search of its own, so that it can use its own index.
@@ -215,12 +216,19 @@ def _deliveries(record: Record) -> list[Row]:
     shared = _key(record.sender), _key(address_in(record.from_field)), _key(record.from_field)
     for x in record.deliveries:
         outcome = x.decision.verdict, x.outcome, x.decision.score
-        rows.append((record.id, _key(x.recipient), *shared, subject, *outcome))
+        rows.append((record.id, _recipient_key(x.recipient), *shared, subject, *outcome))
     return rows
 
 
 def _key(text: str) -> bytes:
     return text.casefold().encode(errors="replace")[:_KEY_BYTES]
+
+
+@lru_cache(maxsize=4096)
+def _recipient_key(address: str) -> bytes:
+    """Its user is spelt one way, to be found by that; its domain stays readable for searches."""
+    user, at, domain = address.rpartition("@")
+    return _key(normal(user + at) + domain)
 
 
 def _exact(text: str | None) -> bytes | None:

@@ -73,6 +73,7 @@ def _act(visit: Visit, action: str, message_id: str) -> list[str]:
         left = quarantine.release(site, message_id, visit.source, user)
         return [f"{message_id} is still held for {problem}" for problem in left]
     if action == "spam":
+        quarantine.get(site, message_id, user)  # the page may be older than a release
         record, excerpt = history.message(site, message_id, user)
         if not excerpt.empty:
             reporting.correct(site, record, ("spam", excerpt), visit.source, user)

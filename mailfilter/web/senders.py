@@ -6,7 +6,8 @@ from .visit import Done, Page, Visit
 
 
 def lists(visit: Visit) -> Page:
-    entries, text = contacts.listed(visit.site, visit.user)[::-1], visit["text"].lower()
+    owners = visit.site.names_of(visit.user) if visit.user else ()
+    entries, text = contacts.listed(visit.site, owners)[::-1], visit["text"].lower()
     rows, more = visit.page_at([x for x in entries if text in f"{x.fact.subject} {x.fact.owner}"])
     return Page("senders", {"rows": rows, "more": more})
 
@@ -14,8 +15,8 @@ def lists(visit: Visit) -> Page:
 def change(visit: Visit) -> Done:
     kind, site = visit.choice("list", "allow", "block"), visit.site
     user = visit.user or contacts.owner(site, visit["for"] or None)
-    if visit.user and visit["for"] in site.policy.senders.owners(user):
-        user = visit["for"]  # Dovecot may know them without their domain
+    if visit.user and visit["for"] in site.names_of(user):
+        user = visit["for"]
     edit = contacts.unlist if visit["remove"] else contacts.set_listed
     (entry,) = edit(site, [visit["sender"]], kind, user, visit.source)
     action = f"{'no longer ' * bool(visit['remove'])}{kind}ed"
