@@ -3,6 +3,7 @@
 import os
 import select
 import threading
+from contextlib import suppress
 from itertools import chain
 
 import uvicorn
@@ -21,7 +22,8 @@ MAX_CONNECTIONS = 200
 def run(setup: Setup, lifeline: int) -> None:
     config = setup.config
     assert setup.web and config.web
-    os.nice(10)
+    with suppress(PermissionError):  # a sandbox may forbid it
+        os.nice(10)
     for sock in chain.from_iterable(setup.sockets.values()):
         sock.close()
     threading.Thread(target=_end_with_supervisor, args=[lifeline], daemon=True).start()
