@@ -118,7 +118,7 @@ def test_the_units_are_valid_and_locked_down(tmp_path):
         analyze,
         "security",
         "--offline=true",
-        "--threshold=14",
+        "--threshold=15",
         tmp_path / "mailfilter.service",
     ]
     assert subprocess.run(argv, capture_output=True).returncode == 0
@@ -213,3 +213,22 @@ def test_the_demo_plays_the_tour():
     tour = subprocess.check_output([sys.executable, Path(ROOT, "examples/demo.py")], text=True)
     assert re.findall(r"X-Spam-Status: (\w+)", tour) == ["Yes", "Yes", "No"]
     assert "forgot 1 ham" in tour
+
+
+def test_a_log_that_nobody_reads_costs_lines_and_no_mail(site, upstream):
+    site.configure(listen=f"127.0.0.1:{(port := free_port())}")
+    with subprocess.Popen(
+        [*MAILFILTER, "--config", site.config, "serve"], stderr=subprocess.PIPE
+    ) as daemon:
+        try:
+            daemon.stderr.readline()
+            client = Client(port)
+            for _ in range(300):  # more than a pipe holds
+                assert client.send(HAM, f"{'a' * 60}@{'b' * 60}.{'c' * 60}.example").startswith(
+                    "250"
+                )
+            os.read(daemon.stderr.fileno(), 2**20)
+            client.send(HAM)
+        finally:
+            daemon.terminate()
+        assert re.search(rb"warning: \d+ lines were dropped", daemon.stderr.read())
