@@ -73,7 +73,9 @@ def assert_whole(site, expected):
         for row, old in zip(listed, wanted, strict=True):
             if old.get("score_before", 0) is None:
                 row["score_before"] = None
-            row.pop("signals", None)
+            for added in ("signals", "from"):
+                if added not in old:
+                    row.pop(added, None)
         assert listed == wanted
 
 
