@@ -1,7 +1,11 @@
 """Several nodes on one PostgreSQL database."""
 
+import os
 import re
+import signal
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 import mail
 import pytest
@@ -111,3 +115,37 @@ def test_no_password_reaches_an_error(site, postgres, monkeypatch, url):
     for command in ("status", "doctor"):
         status, out, err = site.attempt(command)
         assert status and "hunter2" not in out + err
+
+
+def test_a_frozen_database_defers_what_would_be_held_and_lets_ham_through(new_site, postgres):
+    site = new_site(store=postgres.new_database())
+    site.train()
+    daemon = site.serve(quarantine_above=0.25, limits={"store_timeout": 2})
+    first = id_in(daemon.send(SPAM))
+    pid = postgres.process.pid
+    frozen = [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+    try:
+        signal_all(frozen, signal.SIGSTOP)
+        assert [daemon.send(raw)[:3] for raw in (SPAM, SPAM, HAM)] == ["452", "452", "250"]
+    finally:
+        signal_all(frozen, signal.SIGCONT)
+    assert "the store has not answered" in daemon.log
+    last = id_in(until(lambda: (reply := daemon.send(SPAM)).startswith("250") and reply))
+    assert [x["id"] for x in site.json("quarantine", "list")] == [first, last]
+
+
+def signal_all(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_that_is_not_in_utf_8(new_site, postgres, encoding):
+    name = encoding.lower()
+    postgres.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
+    site = new_site(store=postgres.url(name))
+    site.train()
+    site.learn("ham", [mail.message("ham", 99, "Привет, как дела")], "--source", "jörg")
+    site.run("rebuild")
+    assert site.json("lessons", "--source", "jörg")[0]["subject"] == "Привет, как дела"

@@ -102,6 +102,7 @@ class Limits(Section):
     data_timeout: Seconds = 1800
     upstream_timeout: Seconds = 60
     delivery_timeout: Seconds = 600
+    store_timeout: Seconds = 15
     drain_timeout: Seconds = 30
     lessons: Annotated[int, Meta(ge=100)] = 200_000
     recent_days: Annotated[float, Meta(ge=0)] = 7

@@ -32,13 +32,13 @@ from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..safe import field
-from ..store.quarantine import Held, Quarantine
+from ..store.quarantine import Held
 from ..store.records import Delivery, Record, new_id
-from ..store.tickets import Tickets
 from . import header_fields
 from .authenticating import Authenticator
 from .contacts import written
 from .follower import Follower
+from .holding import Holder
 from .recorder import Recorder
 from .report_queue import Report, ReportQueue
 from .reports import Reports
@@ -77,14 +77,14 @@ class Filter:
         self.self_learning = SelfLearning(config, follower)
         self.policy, self.reports = follower.judge.policy, Reports(config)
         self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
-        self._scorer, self._quarantine = Scorer(follower), Quarantine(config)
-        self.report_queue, self._tickets = ReportQueue(config), Tickets(config)
+        self._scorer, self._holder = Scorer(follower), Holder(config)
+        self.report_queue = ReportQueue(config)
         self._authenticator = Authenticator(config, self._verify)
         self._subject_tags, self._outbound = config.subject_tags, within(config.outbound_clients)
         # One thread each, so that only one large message at a time is in memory, and so that a
         # slow attachment or store holds up only the messages that need it.
-        threads = (ThreadPoolExecutor(1) for _ in range(4))
-        self._reading, self._opening, self._holding, self._learning = threads
+        threads = (ThreadPoolExecutor(1) for _ in range(3))
+        self._reading, self._opening, self._learning = threads
 
     def is_ours(self, client: Client) -> bool:
         """Behind a mail server that names no client, all mail would seem to be its own."""
@@ -136,10 +136,7 @@ class Filter:
     async def is_release(self, ticket: str) -> bool:
         """Whether it comes from our own quarantine, by way of the mail server."""
         try:
-            return (
-                await _run(self._holding, partial(self._tickets.owner, "release", ticket))
-                is not None
-            )
+            return await self._holder.is_release(ticket)
         except UserError as error:
             raise SmtpError(LOCAL_ERROR, str(error)) from None
 
@@ -204,7 +201,7 @@ class Filter:
         """Durable on return."""
         held = Held(passage.record, passage.envelope, b"").only(copy.places)
         try:
-            await _run(self._holding, lambda: self._quarantine.hold(held._replace(message=raw[:])))
+            await self._holder.hold(held, raw)
         except UserError as error:
             raise SmtpError("452 4.3.1 Cannot store the message now", str(error)) from None
 

@@ -35,6 +35,7 @@ class Postgres(Database):
         login = url.partition("://")[2].partition("?")[0].rpartition("@")[0]
         try:
             self._options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url)
+            self._options["client_encoding"] = "utf8"
             readable = "@" not in login and "/" not in login
             readable &= "@" not in f"{self._options.get('host')}{self._options.get('port')}"
             readable &= unquote(login).count(":") == 0 or "password" in self._options
