@@ -54,6 +54,8 @@ def fill(site, mail, count):
         if len(rows) == 20_000 or at == count - 1:
             site.recent.add(rows)
             rows = []
+    if site.config.store:  # as the server would have, had the mail taken days to come
+        site.recent.db.query("ANALYZE")
     return message_id
 
 
