@@ -26,6 +26,11 @@ class Envelope(Struct):
     rcpts: list[bytes] = []
 
 
+def own_client(hostname: str) -> Client:
+    """Whom we name to the upstream when we speak for ourselves."""
+    return Client("127.0.0.1", 1, ("127.0.0.1", 25), hostname)
+
+
 def helo_name(text: str) -> str:
     """A name that a client claims, safe within a command. The upstream may judge it as it was."""
     return _UNPRINTABLE.sub("_", text[:255])

@@ -82,7 +82,7 @@ def owner(site: Site, user: str | None) -> str:
         return ""
     if not _USER.fullmatch(user := user.strip().strip("<>")):
         raise UserError(f"{user[:60]!r} is no user: give their address")
-    return site.policy.senders.owners(user)[0]
+    return site.user_of(user)
 
 
 def set_listed(site: Site, senders: Sequence[str], kind: str, user: str, source: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..errors import UserError
 from ..mail.addresses import domain_of
-from ..mail.envelope import Client, Envelope
+from ..mail.envelope import Envelope, own_client
 from ..safe import printable
 from ..store.digests import Digests
 from ..store.records import Query, Record
@@ -57,7 +57,7 @@ def _send(site: Site, user: str, records: Sequence[Record]) -> str:
     link = access.link(site, user, LINK_DAYS * 86400)
     # The empty sender, so that it draws no automatic answer, which would quote the link.
     mail = b"MAIL FROM:<>" + b" SMTPUTF8" * (not user.isascii())
-    client = Client("127.0.0.1", 1, ("127.0.0.1", 25), site.config.hostname)
+    client = own_client(site.config.hostname)
     envelope = Envelope(client, "", mail, [user], [f"RCPT TO:<{user}>".encode()])
     (reply,) = sending.send(site, envelope, _letter(site, user, records, link))
     return "" if reply.ok else str(reply)

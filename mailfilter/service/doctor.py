@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import UserError
 from ..judging.judge import Judge
 from ..judging.policy import concerns
-from ..mail.envelope import Client
+from ..mail.envelope import own_client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
 from ..store.files import state_folder
@@ -108,7 +108,7 @@ async def _greet(config: Config) -> dict[str, str]:
     upstream = Upstream(structs.replace(config, limits=limits))
     sweeper = asyncio.create_task(upstream.keep_sweeping())
     try:
-        link = await upstream.take(Client("127.0.0.1", 1, ("127.0.0.1", 25), config.hostname))
+        link = await upstream.take(own_client(config.hostname))
         link.close()
         return link.extensions
     finally:

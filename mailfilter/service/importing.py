@@ -134,7 +134,7 @@ class Import:
 
     def _user(self, top: Part, folder: Folder) -> str:
         user = address_in(top.field(b"delivered-to").decode(errors="replace")) or folder.user
-        return user and self._site.policy.senders.owners(user)[0]
+        return user and self._site.user_of(user)
 
     def _undisputed(self, batch: Batch, found: list[_Found]) -> list[_Found]:
         ham, spam = ({x.digest for x in found if x.label == label} for label in ("ham", "spam"))

@@ -61,7 +61,7 @@ class Reports:
 def _learn(config: Config, messages: list[Labelled], source: str, sender: str) -> bool:
     site = Site(config)
     # Counted in the store, so the limit holds across workers, nodes and restarts.
-    user, since = site.policy.senders.owners(sender)[0] if sender else source, time.time() - 3600
+    user, since = site.user_of(sender) if sender else source, time.time() - 3600
     earlier = sum(stated.time > since for stated in site.people.of("report", [user]))
     if allowed := earlier + len(messages) <= config.feedback.per_hour:
         reporting.report(site, user, messages, source)
