@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from mailfilter.bayes.characters import fold
+from mailfilter.bayes.folding import fold
 
 WIDTH, TALLEST, CHANGE = 1200, 16_000, 16
 ADDRESS = "http://127.0.0.1:9/mail"  # answered within the browser

@@ -26,7 +26,7 @@ def measure(index, shown):
     for raw, _ in mail:
         take_excerpt(raw)
     each = (time.perf_counter() - started) / len(mail)
-    pairs = [(shown(html), words(page.read_page(html).text)) for html in pages(mail)]
+    pairs = [(shown(html), words(page.read_page(html, whole=True).text)) for html in pages(mail)]
     both = sum(len(theirs & ours) for theirs, ours in pairs)
     theirs, ours = (sum(map(len, side)) for side in zip(*pairs, strict=True))
     shares = f"{both / theirs:.2%}", f"{1 - both / ours:.2%}"

@@ -3,7 +3,8 @@
 from itertools import groupby, pairwise
 
 from mailfilter.bayes import characters, spans, tokenizers, tokens
-from mailfilter.bayes.characters import GLYPH, LETTER, MARK, SPACE, fold
+from mailfilter.bayes.characters import GLYPH, LETTER, MARK, SPACE
+from mailfilter.bayes.folding import fold
 from mailfilter.bayes.spans import END
 from mailfilter.bayes.tokens import START, STRETCHES
 

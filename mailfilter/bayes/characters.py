@@ -7,7 +7,6 @@
 The table fills as characters are met: filling it whole would take longer than a command may.
 """
 
-import re
 import unicodedata
 
 import numpy as np
@@ -18,33 +17,8 @@ SPACE, LETTER, MARK, GLYPH = 0, 3, 4, 8
 
 # Scripts written without spaces; Korean has them, but glues particles to its words.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
-# Marks that show nothing: soft hyphen, joiners, direction marks, fillers, variation selectors.
-_INVISIBLE = re.compile(
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
-    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
-)
-# Sorting a run of accents takes quadratic time, so one past Unicode's stream-safe limit is cut.
-_ACCENT_PILE = re.compile(r"(?:[^\0-\u02ff\w]|[\uff9e\uff9f]){31}")
-_ASCII = bytes(range(128))
-
 _UNMET = 0xFFFFFFFF
 _table = np.full(0x20000, _UNMET, np.uint32)  # all higher characters count as the last one
-
-
-def fold(text: str) -> str:
-    """Spell text as it looks: without invisible marks or compatibility forms."""
-    if text.isascii():
-        return text
-    text = text.replace("\xa0", " ")
-    # The patterns are slow, so they look first at just the characters beyond ASCII.
-    rare = text.encode(errors="ignore").translate(None, _ASCII).decode()
-    if _INVISIBLE.search(rare):
-        text = _INVISIBLE.sub("", text)
-    if unicodedata.is_normalized("NFKC", text):
-        return text
-    if len(rare) > 100:
-        text = _ACCENT_PILE.sub(r"\g<0> ", text)
-    return unicodedata.normalize("NFKC", text)
 
 
 def values(text: str) -> NDArray[np.uint32]:

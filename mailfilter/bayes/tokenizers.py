@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .characters import GLYPH, LETTER, MARK, fold, values
+from .characters import GLYPH, LETTER, MARK, values
+from .folding import fold
 from .settings import Settings
 from .spans import END, PAIR, Hashes, Spans, powers
 from .tokens import BITS, HEADER, START, STRETCHES, Document, Mask, Slots, Tokens, TokenSet

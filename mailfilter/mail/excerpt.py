@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, msgpack
 
-from ..bayes.characters import fold
+from ..bayes.folding import fold
 from .author import Author, read_author
 from .body import Body
 from .charsets import decode_words
@@ -18,11 +18,10 @@ from .lookalikes import unmask
 from .mime import Part, Raw, Walk, find, plain, read_part
 from .remarks import remarks
 from .sandbox import Sandbox
+from .text import shorten
 
-# In characters. The end of a long text is read too: that is where footers and links are, and
-# where spam ends up when it is padded in front.
-FRONT, BACK, LINKS = 2000, 600, 300
-HEADER, FIELD = 1000, 200
+# In characters.
+HEADER, FIELD, LINKS = 1000, 200, 300
 MAX_ATTACHMENTS = 12  # that are named
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
@@ -83,7 +82,7 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of_text(cls, text: str) -> "Excerpt":
         digest = content_digest([b""] * 4, [plain(text.encode())])
-        return cls("\n" + unmask(_shorten(text.replace("\r", ""))), "", digest)
+        return cls("\n" + unmask(shorten(text.replace("\r", ""))), "", digest)
 
 
 _unpack = msgpack.Decoder(Excerpt).decode
@@ -108,7 +107,7 @@ def take_excerpt(
     attachments, body = _attachments(top, parts), Body(parts, sandbox or Sandbox())
 
     title = fold(subject.decode(errors="replace"))[:FIELD].rstrip()
-    written = f"{title}\n{_shorten(body.text)}"
+    written = f"{title}\n{shorten(body.text)}"
     text = unmask(written)
     header = _header(fields, lower, attachments, delivered)
     header += remarks(body, text, text is not written, fields.get(b"from", b""))
@@ -141,22 +140,3 @@ def _attachments(top: Part, parts: Sequence[Part]) -> bytes:
             if name or not textual:
                 lines.append(b"\nattachment:%b %b" % (part.type[:80], name))
     return b"".join(lines[:MAX_ATTACHMENTS])
-
-
-def _shorten(text: str) -> str:
-    """The front and the back. Spaces and invisible marks take nothing from the budget."""
-    if len(text) <= FRONT + BACK and len(folded := fold(text)) <= FRONT + BACK:
-        return folded.strip()
-    ahead, behind = FRONT * 9 // 8, BACK * 5 // 4
-    while ahead + behind < len(text):
-        front, back = _squeeze(text[:ahead]), _squeeze(text[-behind:])
-        if len(front) > FRONT + 10 and len(back) > BACK + 10:
-            return f"{front[:FRONT]}\n{back[-BACK:]}"
-        ahead *= 2 if len(front) <= FRONT + 10 else 1
-        behind *= 2 if len(back) <= BACK + 10 else 1
-    text = _squeeze(text)
-    return text if len(text) <= FRONT + BACK else f"{text[:FRONT]}\n{text[-BACK:]}"
-
-
-def _squeeze(text: str) -> str:
-    return " ".join(fold(text).split())

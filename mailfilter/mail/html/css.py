@@ -5,9 +5,9 @@ A full CSS parser in Python takes ten times as long as all the rest of a message
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import lru_cache
 
-from .values import PROPERTIES, Declared, length, longhands
+from .values import LONGEST, PROPERTIES, Declared, length, longhands
 
 SCREENS = (375, 1200)  # pixels wide: a phone and a desktop
 
@@ -20,15 +20,7 @@ _IMPORTANT = re.compile(r"!\s*important\s*$")
 _FEATURE = re.compile(r"\(\s*+([\w-]++)\s*+([:<>=]*+)([^()]*+)\)")
 
 
-class Rule(NamedTuple):
-    selectors: str
-    body: str
-    screens: tuple[int, ...]  # on which it applies
-
-
-class Declarations(NamedTuple):
-    normal: Declared
-    important: Declared
+Rule = tuple[str, str, tuple[int, ...]]  # its selectors, its body and the screens where it applies
 
 
 def rules(sheet: str, screens: tuple[int, ...] = SCREENS) -> Iterator[Rule]:
@@ -37,13 +29,13 @@ def rules(sheet: str, screens: tuple[int, ...] = SCREENS) -> Iterator[Rule]:
     for text, brace in zip(pieces[::2], pieces[1::2], strict=False):
         selectors, screens = blocks[-1]
         if selectors and screens:
-            yield Rule(selectors, text, screens)
+            yield selectors, text, screens
         if brace == "{":
             prelude = text.rpartition(";")[2].replace("<!--", "").replace("-->", "").strip()
             if selectors:  # nested in a rule, which mail readers do not take
                 blocks.append(("", ()))
             elif prelude.startswith("@"):
-                blocks.append(("", _within(prelude.lower(), screens)))
+                blocks.append(("", _within(prelude[:500].lower(), screens)))
             else:
                 blocks.append((prelude, screens if prelude else ()))
         elif len(blocks) > 1:
@@ -51,18 +43,31 @@ def rules(sheet: str, screens: tuple[int, ...] = SCREENS) -> Iterator[Rule]:
 
 
 def matching_screens(queries: str, screens: tuple[int, ...] = SCREENS) -> tuple[int, ...]:
+    if not queries:
+        return screens
     return tuple(x for x in screens if any(_holds(query, x) for query in queries.split(",")))
 
 
-def declarations(body: str) -> Declarations:
-    found = Declarations({}, {})
-    for declaration in _NOISE.sub(_quiet, body).lower().split(";"):
-        name, _, value = declaration.partition(":")
-        if (name := name.strip()) in PROPERTIES:
-            value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
-            if value := value.strip():
-                found[important].update(longhands(name, value))
-    return found
+def declared(bodies: tuple[str, ...]) -> Declared:
+    """What these set in the end, the last prevailing."""
+    found: tuple[Declared, Declared] = {}, {}
+    for body in filter(None, bodies):
+        for text in _NOISE.sub(_quiet, body).split(";"):
+            if own := (_known_declaration if len(text) < LONGEST else _declaration)(text):
+                found[own[0]].update(own[1])
+    return found[0] | found[1]
+
+
+def _declaration(text: str) -> tuple[bool, Declared] | None:
+    """Whether it is important, and what it sets."""
+    name, _, value = text.lower().partition(":")
+    if (name := name.strip()) not in PROPERTIES:
+        return None
+    value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
+    return (bool(important), longhands(name, value)) if (value := value.strip()) else None
+
+
+_known_declaration = lru_cache(maxsize=4000)(_declaration)
 
 
 def _quiet(match: re.Match[str]) -> str:
@@ -75,6 +80,7 @@ def _quiet(match: re.Match[str]) -> str:
     return "" if text[0] == "/" else _PUNCTUATION.sub("_", text)
 
 
+@lru_cache(maxsize=200)
 def _within(at_rule: str, screens: tuple[int, ...]) -> tuple[int, ...]:
     if at_rule.startswith("@media"):
         return matching_screens(at_rule[6:], screens)

@@ -1,7 +1,9 @@
 """How an element's text looks, as far as that decides whether it can be seen."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from .values import FONT, Colour, Declared, colour, colour_in, length
 
@@ -19,8 +21,9 @@ _RARE = {
     *_OUTLINES,
     *"""all animation animation-name clip clip-path content-visibility filter opacity overflow-x
     overflow-y position text-indent transform visibility background-clip
-    -webkit-background-clip scale unfolds""".split(),
+    -webkit-background-clip scale folds unfolds""".split(),
 }
+_PLACING = {"margin-left", "margin-top", "position", "transform"}
 _SHRUNK = re.compile(r"(?:scale[xy]?|opacity)\(\s*0*\.?0[\d%]?\s*[,)]")
 _MOVED = re.compile(r"translate(?:[xy]|3d)?\(([^(),]*+),?([^(),]*+)[,)]")
 _ROUND_CLIP = re.compile(
@@ -28,9 +31,16 @@ _ROUND_CLIP = re.compile(
 )
 
 
-class Look(NamedTuple):
-    quirks: bool  # the page has no doctype
+class Canvas(Struct, frozen=True, cache_hash=True, gc=False):
+    """What holds for a whole page."""
+
+    quirks: bool  # it has no doctype
     animated: bool  # it has keyframes
+    link: str  # the colour of links
+
+
+class Look(Struct, frozen=True, cache_hash=True, gc=False):
+    canvas: Canvas
     gone: bool = False  # for good: nothing inside can show itself again
     invisible: bool = False
     clipped: bool = False
@@ -49,27 +59,26 @@ class Look(NamedTuple):
 
 def inherit(parent: Look, own: Declared) -> Look:
     """`own` always has a `display`."""
-    if parent.gone:
-        return parent
-    get, gone = own.get, own["display"] == "none"
-    invisible, clipped, flat, folded, font, opacity, ink, paper, outlined, x, y, indent = parent[
-        3:-1
-    ]
+    get = own.get
+    canvas, _, invisible, clipped, flat, folded, *rest = astuple(parent)
+    font, opacity, ink, paper, outlined, x, y, indent, _ = rest
+    gone, loose = own["display"] == "none", get("position") in ("absolute", "fixed")
+    boxed = loose or get("float", "none") != "none" or not _grows(own["display"])
     if "font-size" in own:
         font = _font(parent, own["font-size"])
     if painted := get("-webkit-text-fill-color") or get("color"):
         ink = colour(painted)
-    loose = get("position") in ("absolute", "fixed")
-    boxed = loose or get("float", "none") != "none" or not _grows(own["display"])
-    right, down = _offset(own, font, boxed)
-    x, y = x + right, y + down
-    # What lies behind an element that has left its place, we cannot tell.
-    paper = _paper(None if loose or min(right, down) < -font else paper, own)
+    if not _PLACING.isdisjoint(own):
+        right, down = _offset(own, font, boxed)
+        x, y = x + right, y + down
+        if loose or min(right, down) < -font:  # what lies behind it now, we cannot tell
+            paper = None
+    paper = _paper(paper, own)
     flat = flat and length(get("line-height", "0")) == 0
     if not _RARE.isdisjoint(own):
-        moves = parent.animated and get("animation", get("animation-name", "none")) != "none"
+        moves = canvas.animated and get("animation", get("animation-name", "none")) != "none"
         if not gone and (moves or "all" in own):
-            return Look(parent.quirks, parent.animated, ink=None, paper=None)
+            return Look(canvas, ink=None, paper=None)
         gone = gone or _vanishes(own, loose, boxed)
         opacity *= min(1, _or(length(get("opacity", "1"), whole=1), 1))
         if get("visibility", "inherit") not in ("inherit", "unset"):
@@ -77,23 +86,24 @@ def inherit(parent: Look, own: Declared) -> Look:
         clips = boxed and "fills" not in own and any(get(x) in _CLIPPING for x in _OVERFLOWS)
         clipped = (clipped and not loose) or (clips and _too_small(own, font))
         flat = flat or (clips and not {*_SIZES} & {*own} and length(get("line-height", "")) == 0)
-        folded = folded and "unfolds" not in own
+        folded = (folded and "unfolds" not in own) or "folds" in own
         outlined = outlined or _has_outline(own, paper)
         indent = _or(length(get("text-indent", ""), font), indent) if boxed else indent
     shown = (
         not (gone or invisible or clipped or flat or folded)
         and font >= SMALLEST_FONT
-        and OFF_SCREEN[0] < min(x, y) <= max(x, y) < OFF_SCREEN[1]
+        and OFF_SCREEN[0] < x < OFF_SCREEN[1]
+        and OFF_SCREEN[0] < y < OFF_SCREEN[1]
         and indent > FAR_INDENT
         and opacity * (1 if outlined else _contrast(ink, paper)) >= LEAST_CONTRAST
     )
     states = gone, invisible, clipped, flat, folded
-    return Look(*parent[:2], *states, font, opacity, ink, paper, outlined, x, y, indent, shown)
+    return Look(canvas, *states, font, opacity, ink, paper, outlined, x, y, indent, shown)
 
 
 def _font(parent: Look, size: str) -> float:
     bare = size[-1:].isdigit() and length(size) != 0  # without a unit
-    if size in ("inherit", "unset", "smaller", "larger") or (bare and not parent.quirks):
+    if size in ("inherit", "unset", "smaller", "larger") or (bare and not parent.canvas.quirks):
         return parent.font
     font = _or(length(size, parent.font), FONT)
     if font and parent.font == FONT and size.endswith(("%", "em")):
@@ -147,7 +157,7 @@ def _clipped_away(clip: str) -> bool:
 
 def _offset(own: Declared, font: float, boxed: bool) -> tuple[float, float]:
     def pixels(value: str) -> float:
-        return (length(value.strip(), font, whole=1000) or 0) if value else 0
+        return 0 if value in ("", "0", "auto") else length(value.strip(), font, 1000) or 0
 
     x, y = pixels(own.get("margin-left", "")), pixels(own.get("margin-top", "")) * boxed
     if own.get("position") in ("absolute", "fixed", "relative"):

@@ -1,25 +1,20 @@
-"""The text that a page shows, and where its links lead. When in doubt, text is visible.
-
-Only the elements around some text are styled: most of a newsletter's are empty scaffolding.
-"""
+"""The text that a page shows, and where its links lead. When in doubt, text is visible."""
 
 import re
+from collections.abc import Sequence
 from html import unescape
-from typing import NamedTuple
 
 from msgspec import Struct
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from ..text import BACK, FRONT, squeeze
 from .bounds import Clock
 from .cascade import DISPLAY, Cascade
-from .looks import Look
 
 MAX_LINKS = 100
+MAX_HIDDEN = 6000  # characters whose words are counted: about a thousand
+STEP = 48  # nodes that are read before asking whether that is enough
 
-_UNRENDERED = set(
-    """head title style script template iframe noembed noframes datalist audio video canvas desc
-    metadata defs""".split()
-)
 _TARGETS = {"a": "href", "area": "href", "form": "action", "img": "src", "iframe": "src"}
 _DOCTYPE = re.compile(rb"\s*<!doctype", re.I)
 _TAG = re.compile(rb"<[/!a-zA-Z][^<>]*+>")
@@ -29,48 +24,32 @@ class Page(Struct):
     text: str = ""
     links: list[str] = []  # and the addresses of images
     named_links: list[tuple[str, str]] = []  # the text and the target, where the text has a dot
-    hidden: int = 0  # words
+    hidden: int = 0  # words, among the text
     images: int = 0
 
 
-class _Element(NamedTuple):
-    look: Look | None  # None for what is no content, such as a script
-    block: int  # the nearest element around it that parts words
-    link: str
+def read_page(html: bytes, clock: Clock | None = None, whole: bool = False) -> Page:
+    """From UTF-8. Its time and memory are bounded only for what `bounds.is_light` passes.
 
-
-def read_page(html: bytes, clock: Clock | None = None) -> Page:
-    """From UTF-8. Its time and memory are bounded only for what `bounds.is_light` passes."""
+    Unless `whole`, the text lacks a middle that no excerpt has room for.
+    """
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    element = _Elements(Cascade(tree, not _DOCTYPE.match(html), clock or Clock())).of
-    page, pieces = Page(), list[str]()
-    block, in_word = 0, False
-    for node in tree.root.traverse(include_text=True) if tree.root else ():
-        tag = node.tag
-        if tag == "-text":
-            text = node.text_content or " "
-            if not in_word and text.isspace():
-                continue
-            look, own_block, link = element(node.parent)
-            if look and (look.shown or (text.isspace() and not look.gone and look.font)):
-                pieces += " " * (in_word and own_block != block), text
-                block, in_word = own_block, not text[-1].isspace()
-                if link and "." in text and len(page.named_links) < MAX_LINKS:
-                    page.named_links.append((text[:300], link))
-            elif look:
-                page.hidden += sum(map(str.isalpha, text.split()))
-            continue
-        if in_word and tag in DISPLAY and element(node).block == node.mem_id:
-            pieces.append(" ")
-            in_word = False
-        if tag == "input" and node.attrs.get("type") in ("submit", "button", "text"):
-            look = element(node).look
-            pieces.append(f"{node.attrs.get('value') or ''} " * bool(look and look.shown))
-        elif tag in _TARGETS:
-            page.images += tag == "img"
-            if len(page.links) < MAX_LINKS and (target := node.attrs.get(_TARGETS[tag])):
-                page.links.append(target[:300])
-    page.text = "".join(pieces)
+    cascade = Cascade(tree, not _DOCTYPE.match(html), clock or Clock())
+    nodes = list(tree.root.traverse(include_text=True)) if tree.root else []
+    page = Page()
+    runs = [_Run(cascade).read(nodes)] if whole else _ends(cascade, nodes)
+    page.text = "\n".join(["".join(run.pieces) for run in runs])
+    hidden = " ".join([text for run in runs for text in run.hidden])[:MAX_HIDDEN]
+    page.hidden = sum(map(str.isalpha, hidden.split()))
+    for node in tree.css(",".join(_TARGETS)):
+        if (tag := node.tag) in _TARGETS and (target := node.attrs.get(_TARGETS[tag])):
+            page.links.append(target[:300])
+            if tag == "a" and "." in (text := node.text().strip()[:300]):
+                page.named_links.append((text, target[:300]))
+        page.images += tag == "img"
+        if len(page.links) == MAX_LINKS:
+            page.images = len(tree.tags("img"))
+            break
     return page
 
 
@@ -79,30 +58,58 @@ def strip_tags(html: bytes) -> Page:
     return Page(unescape(_TAG.sub(b" ", html).decode(errors="replace")))
 
 
-class _Elements:
-    def __init__(self, cascade: Cascade) -> None:
-        self._styled, self._root = cascade.styled, cascade.root
-        self._known: dict[int, _Element] = {}
+class _Run:
+    """The text of some nodes in a row."""
 
-    def of(self, node: LexborNode | None) -> _Element:
-        known, unknown = self._known, []
-        while node is not None and (found := known.get(node.mem_id)) is None:
-            unknown.append(node)
-            node = node.parent
-        if node is None or found is None:
-            found = _Element(self._root, 0, "")
-        for node in reversed(unknown):
-            tag = node.tag or ""
-            if found.look is None or tag in _UNRENDERED:
-                found = _Element(None, found.block, "")
-            elif tag[0] != "-":
-                attributes = node.attributes
-                look, display = self._styled(found.look, node, tag, attributes)
-                if tag == "details" and "open" not in attributes:
-                    look = look._replace(folded=True, shown=False)
-                joins = look.gone or display in ("inline", "contents")
-                joins |= display == "inline-block" and tag == "span"  # as parts of a word can be
-                link = (tag == "a" and attributes.get("href")) or found.link
-                found = _Element(look, found.block if joins else node.mem_id, link[:300])
-            known[node.mem_id] = found
-        return found
+    def __init__(self, cascade: Cascade) -> None:
+        self.pieces: list[str] = []
+        self.hidden: list[str] = []
+        self._cascade, self._block, self._in_word = cascade, 0, False
+        self._measured = self._size = 0
+
+    def holds(self, characters: int) -> bool:
+        """Not counting spare spaces and invisible marks, and with a few to spare."""
+        if self._size + sum(map(len, new := self.pieces[self._measured :])) > characters:
+            self._measured = len(self.pieces)
+            self._size += len(squeeze("".join(new)))
+        return self._size > characters + 20
+
+    def read(self, nodes: Sequence[LexborNode]) -> "_Run":
+        placed, pieces = self._cascade.of, self.pieces
+        block, in_word = self._block, self._in_word
+        for node in nodes:
+            if (text := node.text_content) is not None:
+                if not (in_word or text.strip()) or not text:
+                    continue
+                look, own_block = placed(node.parent)
+                if look and (look.shown or (text.isspace() and not look.gone and look.font)):
+                    if in_word and own_block != block:
+                        pieces.append(" ")
+                    pieces.append(text)
+                    block, in_word = own_block, not text[-1].isspace()
+                elif look:
+                    self.hidden.append(text)
+            elif (tag := node.tag) in DISPLAY and (in_word or tag == "input"):
+                look, own_block = placed(node)
+                if own_block == node.mem_id:
+                    pieces.append(" ")
+                    in_word = False
+                if tag == "input" and look and look.shown and node.attrs.get("type") in _LABELLED:
+                    pieces.append(f"{node.attrs.get('value') or ''} ")
+        self._block, self._in_word = block, in_word
+        return self
+
+
+_LABELLED = ("submit", "button", "text")
+
+
+def _ends(cascade: Cascade, nodes: list[LexborNode]) -> list[_Run]:
+    """Enough of the front and of the back, or all in one."""
+    front, at, count = _Run(cascade), 0, STEP
+    while at + 2 * STEP < len(nodes) and not front.holds(FRONT):
+        front.read(nodes[at : (at := at + STEP)])
+    while at + 2 * count < len(nodes):
+        if (back := _Run(cascade).read(nodes[-count:])).holds(BACK):
+            return [front, back]
+        count *= 2
+    return [front.read(nodes[at:])]

@@ -5,15 +5,16 @@ backtracks on them: five in a row over 200 nested elements take it eight seconds
 """
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from .bounds import Clock
 
 _COMPOUND = re.compile(r"([\s>+~]*+)((?:[^\s>+~,\[(]|\[[^\]]*+\]?|\([^()]*+\)?)+|,)")
 _NAME = re.compile(r"[.#]?[\w-]+|\*")
+_LOWER_NAME, _PLAIN = re.compile(r"[.#]?[a-z0-9_-]+"), re.compile(r"[\w.# -]+")
+_BRACKETS = re.compile(r"\[[^\[\]]*\]")
 _PIECE = re.compile(r"\[[^\]]*\]|\([^()]*\)|[.#:]*(?:[\w-]|\\.)+")
 # What is no element, and what only the parser's engine could follow.
 _UNMATCHED = re.compile(
@@ -29,29 +30,43 @@ _UNKNOWN_PSEUDO = re.compile(
 )
 
 
-class Selector(NamedTuple):
-    compounds: list[tuple[str, str]]  # each after its combinator
+class Selector(Struct, gc=False):
+    compounds: list[tuple[str, str]]  # each after its combinator; none if the key says it all
     specificity: tuple[int, int, int]
     key: str  # an #id, .class or tag that a matching element has, or *
 
 
-def parse(selectors: str) -> Iterator[Selector]:
-    if ":" in selectors and _UNKNOWN_PSEUDO.search(re.sub(r"\[[^\[\]]*\]", "", selectors)):
-        return
-    compounds: list[tuple[str, str]] = []
+def parse(selectors: str) -> list[Selector]:
+    if _LOWER_NAME.fullmatch(selectors):
+        kind = selectors[0]
+        return [Selector([], (kind == "#", kind == ".", kind not in ".#"), selectors)]
+    if ":" in selectors and _UNKNOWN_PSEUDO.search(_BRACKETS.sub("", selectors)):
+        return []
+    found, compounds = [], list[tuple[str, str]]()
     for combinator, compound in _COMPOUND.findall(f"{selectors},"):
         if compound != ",":
             compounds.append((combinator.strip(), compound))
             continue
-        text = " ".join(compound for _, compound in compounds)
-        if compounds and len(text) < 300 and not _UNMATCHED.search(text):
-            starts = [piece[0] for piece in _PIECE.findall(text) if piece[0] != "("]
-            ids, classes = starts.count("#"), sum(map(starts.count, ".:["))
-            names = [x for x in _PIECE.findall(compounds[-1][1]) if _NAME.fullmatch(x)] or ["*"]
-            yield Selector(
-                compounds, (ids, classes, len(starts) - ids - classes), names[-1].lower()
-            )
+        text = " ".join([compound for _, compound in compounds])
+        if (
+            compounds
+            and len(text) < 300
+            and (_PLAIN.fullmatch(text) or not _UNMATCHED.search(text))
+        ):
+            found.append(_selector(compounds, text))
         compounds = []
+    return found
+
+
+def _selector(compounds: list[tuple[str, str]], text: str) -> Selector:
+    starts = [piece[0] for piece in _PIECE.findall(text) if piece[0] != "("]
+    ids, classes = starts.count("#"), sum(map(starts.count, ".:["))
+    key = ([x for x in _PIECE.findall(compounds[-1][1]) if _NAME.fullmatch(x)] or ["*"])[-1].lower()
+    if compounds == [("", key)]:
+        compounds = []
+    elif len(compounds) == 2 and _PLAIN.fullmatch(text):  # one combinator is safe for the engine
+        compounds = [("", f"{compounds[0][1]} {' '.join(compounds[1])}")]
+    return Selector(compounds, (ids, classes, len(starts) - ids - classes), key)
 
 
 class Matcher:
@@ -59,11 +74,15 @@ class Matcher:
         self._tree, self._clock = tree, clock
         self._found: dict[str, set[int]] = {}
 
+    def may_match(self, selector: Selector) -> bool:
+        """Most are for the pages of some webmail, and fail on their first compound."""
+        return not selector.compounds or bool(self._elements(selector.compounds[0][1]))
+
     def matches(self, selector: Selector, node: LexborNode) -> bool:
         """From right to left, with all the elements that can stand for a compound at once."""
-        # Most are for the pages of some webmail, and fail on their first compound.
-        if not self._elements(selector.compounds[0][1]):
-            return False
+        if len(selector.compounds) < 2:
+            text = selector.compounds[0][1] if selector.compounds else selector.key
+            return node.mem_id in self._elements(text)
         nodes = {node.mem_id: node}
         for at, (combinator, compound) in reversed(list(enumerate(selector.compounds))):
             wanted = self._elements(compound)

@@ -45,10 +45,6 @@ _CALCULATED = re.compile(r"calc\(\s*([^\s()]+)\s*\)")
 LONGEST = 200  # characters of a value that are looked at
 _SHORTHANDS = {"background", "font", "overflow", "margin", "padding", "all"}
 PROPERTIES = _LENGTHS | _AS_WRITTEN | _COLOURS | _SHORTHANDS | {"display", "visibility"}
-RELEVANT = re.compile(
-    "display|visib|opac|font|color|backg|height|width|overf|posit|margin|indent|clip|transf|filt|scale|shadow|flex",
-    re.I,
-)
 
 
 def longhands(name: str, value: str) -> Declared:
