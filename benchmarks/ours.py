@@ -64,7 +64,7 @@ class Session:
     """One command at a time, with no pipelining, as most senders talk."""
 
     def __init__(self, port, tls=None):
-        self.socket = socket.create_connection((HOST, port))
+        self.socket = socket.create_connection((HOST, port), 60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.say(b"")
         self.say(b"EHLO client.example.org\r\n")

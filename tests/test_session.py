@@ -18,7 +18,6 @@ from mailfilter.mail import envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.relay import transaction
 from mailfilter.service import spool
-from mailfilter.service.connections import Connections
 from mailfilter.service.filtering import Filter
 from mailfilter.service.follower import Follower
 from mailfilter.service.recorder import Recorder
@@ -66,7 +65,7 @@ def test_the_spool_is_the_same_however_the_data_is_cut(tmp_path, in_memory, nois
 def make_server(site):
     config, row = configuration.load(site.config), Counters().rows[0]
     filter = Filter(config, Follower(config, True, row), Recorder(config, "test", row), row)
-    return Proxy(config, Handler(config, filter), Connections(config.limits), None)
+    return Proxy(config, Handler(config, filter), filter.connections, None)
 
 
 @pytest.fixture
@@ -134,11 +133,15 @@ async def test_messages_scored_together_get_their_own_answers_and_fail_alone(sit
     site.train()
     config = configuration.load(site.config)
     follower = Follower(config, True, Counters().rows[0])
-    scorer = Scorer(follower)
+    scorer = Scorer(follower, range(4))
+
+    async def judge(excerpt):
+        return await scorer.case(Facts(excerpt), await scorer.gather(envelope.Client()))
+
     excerpts = [take_excerpt(raw) for _, raw in mixed(3)]
     alone = [follower.judge.judge_files([excerpt]) for excerpt in excerpts]
     for extra in ([], ["no excerpt"]):
-        asked = (scorer.case(Facts(x), envelope.Client()) for x in [*excerpts, *extra])
+        asked = map(judge, [*excerpts, *extra])
         answers = await asyncio.gather(*asked, return_exceptions=True)
         assert [case.decide() for case in answers[:6]] == alone
         assert [type(answer) for answer in answers[6:]] == [AttributeError] * len(extra)

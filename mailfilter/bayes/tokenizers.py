@@ -6,6 +6,7 @@ A document's tokens never depend on the others in its batch.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ SPREAD, DIGITS, _LOW_BYTE, _SLOT_SHIFT, _HEADER = (
     np.array(number, np.uint32) for number in (0x85EBCA6B, 0x5BD1E900, 0xFF, 33 - BITS, HEADER)
 )
 _STRETCH_BITS, _IN_HEADER = (np.array(x, np.uint32) for x in (STRETCHES.bit_length(), STRETCHES))
+_STRETCH_NUMBERS = np.arange(STRETCHES, dtype=np.uint32)
 _END_HASH = values(END)[0]
 
 
@@ -76,7 +78,7 @@ class Tokenizer(ABC):
         for at in range(count):  # many small sorts are quicker than a large one
             text = texts[width * ends[at] : width * ends[at + 1]]
             header = headers[ends[count + at] - first : ends[count + at + 1] - first]
-            text[START:] |= _stretches(len(text) - START)
+            text |= _STRETCH_NUMBERS.repeat(_stretch_sizes(len(text)))
             text.sort()
             header.sort()
             sections += text, header
@@ -195,9 +197,11 @@ class RichTokenizer(Tokenizer):
         return names
 
 
-def _stretches(size: int) -> Slots:
-    """Of each of so many slots after a text's start."""
-    return (1 + np.arange(size) * (STRETCHES - 1) // max(1, size)).astype(np.uint32)
+@lru_cache(maxsize=2048)
+def _stretch_sizes(slots: int) -> NDArray[np.intp]:
+    rest, shares = max(0, slots - START), STRETCHES - 1
+    ends = [-(-rest * share // shares) for share in range(STRETCHES)]
+    return np.array([slots - rest, *(b - a for a, b in pairwise(ends))], np.intp)
 
 
 def _slots(hashes: Hashes) -> Slots:

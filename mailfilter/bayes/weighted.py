@@ -5,7 +5,6 @@ side, so adding a label moves no score.
 """
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from math import log
 from typing import Self
 
@@ -123,7 +122,7 @@ class WeightedModel(Model):
 
     def copy(self) -> Self:
         twin = super().copy()
-        twin.weights = deepcopy(self.weights)
+        twin.weights = self.weights.copy()
         return twin
 
     def apply(self, change: Change) -> None:

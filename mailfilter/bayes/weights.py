@@ -6,6 +6,7 @@ Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 """
 
 from collections.abc import Sequence
+from mmap import MAP_PRIVATE, mmap
 from typing import Any
 
 import numpy as np
@@ -93,8 +94,16 @@ def needed(
 
 class Weights:
     def __init__(self, alpha: float) -> None:
-        self.table = np.zeros((SLOTS, 2), np.int32)  # ham and spam side by side: one cache line
+        # Ham and spam side by side: one cache line. Mapped, so that the memory of a table that is
+        # dropped goes back to the system, which malloc would keep.
+        self.table = np.frombuffer(mmap(-1, SLOTS * 8, MAP_PRIVATE), np.int32).reshape(SLOTS, 2)
+        self._alpha = alpha
         self._smoothing = np.float32(alpha * UNIT)
+
+    def copy(self) -> "Weights":
+        twin = Weights(self._alpha)
+        twin.table[:] = self.table
+        return twin
 
     def add(self, slots: Slots, spam: bool, amount: int) -> None:
         self.table[:, int(spam)][slots.astype(np.intp)] += amount

@@ -18,7 +18,6 @@ import uvloop
 
 from .. import log
 from ..counters import Count, Counters
-from ..service.connections import Connections
 from ..service.filtering import Filter
 from ..service.follower import Follower
 from ..service.peers import Front
@@ -42,7 +41,7 @@ class Worker:
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
         self._filter = Filter(setup.config, self._follower, self._recorder, self._row)
-        self._connections = Connections(setup.config.limits)
+        self._connections = self._filter.connections
         self._listeners: list[Listener] = []
         self._proxy: Proxy | None = None
         self._leaving = asyncio.Event()
@@ -96,7 +95,7 @@ class Worker:
         config = self._setup.config
         if protocol != "smtp":
             module = import_module(f"..{protocol}.session", __package__)
-            return partial(module.Session, Front(config, self._filter, self._connections))
+            return partial(module.Session, Front(config, self._filter))
         from ..smtp.handler import Handler
         from ..smtp.proxy import Proxy
         from ..smtp.session import Session
@@ -140,4 +139,4 @@ def _unexpected(_: asyncio.AbstractEventLoop, context: dict[str, object]) -> Non
     problem = context.get("exception")
     if not isinstance(problem, ssl.SSLError | ConnectionError):  # those are the client's affair
         detail = log.describe(problem) if isinstance(problem, BaseException) else ""
-        log.error(f"{context['message']} {detail}")
+        log.error(f"{context.get('message', 'unexpected:')} {detail}")

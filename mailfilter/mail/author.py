@@ -28,15 +28,11 @@ class Author(Struct, frozen=True, omit_defaults=True):
 def read_author(top: Part, delivered: bool) -> Author:
     fields = top.fields
     field = fields.get(b"from", b"")
-    every = _FROM.findall(top.header)[:MAX_AUTHORS] if field else []
-    found = (
-        normal(x) for each in every for x in addresses_in(each[-2000:].decode(errors="replace"))
-    )
-    address, *others = list(dict.fromkeys(found))[:MAX_AUTHORS] or [""]
+    address, *others = _addresses(top) or [""]
     name = field.rpartition(b"<")[0] or (
         field.partition(b"(")[2].rstrip(b") ") if address else field
     )
-    listed = _ID.search(fields.get(b"list-id", b"")) if not _discussed(top) else None
+    listed = b"list-id" in fields and not _discussed(top) and _ID.search(fields[b"list-id"])
     newsletter = listed[1].decode(errors="replace").lower() if listed else ""
     earlier = fields.get(b"references", b"") + fields.get(b"in-reply-to", b"")
     return Author(
@@ -50,12 +46,21 @@ def read_author(top: Part, delivered: bool) -> Author:
     )
 
 
+def _addresses(top: Part) -> list[str]:
+    if not (first := top.fields.get(b"from")):
+        return []
+    alone = len(first) < 2000 and top.lower.count(b"\nfrom") == 1
+    fields = [first] if alone else _FROM.findall(top.header)[:MAX_AUTHORS]
+    found = [
+        normal(x) for each in fields for x in addresses_in(each[-2000:].decode(errors="replace"))
+    ]
+    return list(dict.fromkeys(found))[:MAX_AUTHORS] if len(found) > 1 else found
+
+
 def _discussed(top: Part) -> bool:
     """Whether anyone may write to its list, so that one spam says nothing of the rest."""
     marks = b"list-post", b"x-beenthere", b"mailing-list", b"x-mailing-list", b"x-loop"
-    return b"list-id" in top.fields and any(
-        top.field(x)[:2].upper() not in (b"", b"NO") for x in marks
-    )
+    return any(top.field(x)[:2].upper() not in (b"", b"NO") for x in marks)
 
 
 def id_hashes(field: bytes) -> list[int]:

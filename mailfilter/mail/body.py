@@ -98,7 +98,7 @@ class Body:
             text = b"\n".join(text.splitlines())
         if text.find(b"-----BEGIN PGP") >= 0:
             text = _ARMOUR.sub(b"", text)
-        if text.find(b"\nM") >= 0 or text.find(b"\n`\n") >= 0:
+        if text.find(b"begin ") >= 0 and (text.find(b"\nM") >= 0 or text.find(b"\n`\n") >= 0):
             files = [
                 plain(from_uuencode(x)) for _, x in UUENCODED.findall(text)[: self._containers]
             ]
@@ -121,7 +121,7 @@ class Body:
         shown = self._render(html := to_utf8(data[: self._room], charset))
         self._room -= len(html)
         self._texts.append(shown.text.replace("\r", ""))
-        self.hosts |= dict.fromkeys(filter(None, map(host, shown.links)))
+        self.hosts |= dict.fromkeys(filter(None, map(host, dict.fromkeys(shown.links))))
         self.named_links += shown.named_links
         self.hidden += shown.hidden
         self.images += shown.images

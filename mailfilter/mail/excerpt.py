@@ -29,6 +29,7 @@ _GTUBE = GTUBE.encode()
 
 # These are read wherever they stand: signatures and relays alone can fill the budget.
 _FIRST = b"from message-id to cc reply-to list-id content-type".split()
+_LINE_STARTS = [(name, b"\n%b:" % name) for name in _FIRST]
 # Of the others, leave out those that tell when or where a message was filed, how it was packed
 # or what a filter made of it. In Received, the time follows the semicolon.
 _OTHERS = re.compile(
@@ -96,7 +97,7 @@ def take_excerpt(
 ) -> Excerpt:
     """Read a message, or plain text. On the wire, `delivered` is False: no field is ours yet."""
     top = read_part(raw, 0, len(raw))
-    fields, lower = top.fields, top.header.lower()
+    fields, lower = top.fields, top.lower
     if not fields and not _MAIL_FIELD.search(lower):
         top, lower = plain(raw), b""
     subject = decode_words(fields.get(b"subject", b"")).strip()
@@ -126,7 +127,7 @@ def _header(fields: dict[bytes, bytes], lower: bytes, attachments: bytes, delive
     ours = lower.find(b"\nx-mailfilter-id:") if delivered else -1
     ours = match.end() if ours >= 0 and (match := _OURS.match(lower, ours)) else 0
     others = b"\n".join(_OTHERS.findall(lower, ours))
-    lines = [b"\n%b:%b" % (name, fields[name][:FIELD]) for name in _FIRST if name in fields]
+    lines = [start + fields[name][:FIELD] for name, start in _LINE_STARTS if name in fields]
     block = b"%b%b\n%b" % (decode_words(b"".join(lines)), attachments, others[:HEADER])
     return block.decode(errors="replace").rstrip()
 

@@ -4,6 +4,8 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+from .addresses import as_unicode, normal
+
 _TARGET = re.compile(r"\s*(?:(?:[a-z]{2,9}:)?[/\\]{2}|mailto:)(?:[^/\\?#]*@)?([^/\\?#:\s]*)", re.I)
 _WRITTEN = re.compile(r"://(?:[^\s/@]{0,100}@)?([\w.-]{3,253})")
 _SHOWN_HOST = re.compile(
@@ -24,13 +26,15 @@ def host(link: str) -> str:
 @lru_cache(maxsize=2000)
 def registered_domain(name: str) -> str:
     """Such as example.co.uk, for www.example.co.uk."""
+    if "xn--" in name:
+        return normal(_suffixes().privatesuffix(as_unicode(name)) or name)
     return _suffixes().privatesuffix(name) or name
 
 
 def misleads(text: str, link: str) -> bool:
     """Whether a link's text names one site, and it leads to another."""
-    shown, real = _SHOWN_HOST.fullmatch(text), host(link)
-    if not (shown and real) or shown[1].lower() == real:
+    shown = _SHOWN_HOST.fullmatch(text)
+    if not (shown and (real := host(link))) or shown[1].lower() == real:
         return False
     return registered_domain(shown[1].lower()) != registered_domain(real)
 
@@ -39,4 +43,4 @@ def misleads(text: str, link: str) -> bool:
 def _suffixes() -> Any:
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=False)  # encoding the list takes 40 ms

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from functools import cache
 
+from msgspec import Raw, json
+
 _FOREIGN = (
     "\u0370-\u03ff\u0400-\u058f\u13a0-\u13ff\u1400-\u167f\u2c80-\u2cff\ua4d0-\ua4ff\uab70-\uabbf"
 )
@@ -98,11 +100,14 @@ def _unstyled(letter: str) -> str:
 @cache
 def _to_latin() -> dict[int, str]:
     """From Unicode's confusables (UTS #39), and some that only spammers think alike."""
-    from confusable_homoglyphs.confusables import confusables_data
+    from importlib.resources import files
 
+    # The library's own loader would keep 8 MB, of which we need 52 entries.
+    data = (files("confusable_homoglyphs") / "confusables.json").read_bytes()
+    entries = json.decode(data, type=dict[str, Raw])
     table = {}
     for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz":
-        for twin in confusables_data.get(letter, ()):
+        for twin in json.decode(entries[letter]):
             if len(twin["c"]) == 1 and not twin["c"].isascii():
                 # Unicode counts every upright stroke as a small L.
                 table[ord(twin["c"])] = "I" if letter == "l" and twin["c"].isupper() else letter

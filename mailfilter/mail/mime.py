@@ -12,7 +12,7 @@ from mmap import MADV_DONTNEED, mmap
 from msgspec import Struct, structs
 
 from .charsets import decode_words
-from .parameters import parameter, value
+from .parameters import first_parameter, parameter, value
 from .transfer import decode
 
 Raw = bytes | mmap
@@ -42,6 +42,7 @@ class Part(Struct):
     """A header block and where its body lies."""
 
     header: bytes  # unfolded, each field after a bare LF
+    lower: bytes  # the same in lower case
     fields: dict[bytes, bytes]  # the first of each that a reader or the decoding needs
     raw: Raw
     start: int
@@ -55,12 +56,13 @@ class Part(Struct):
 
     def field(self, name: bytes) -> bytes:
         """The first of this name, which is in lower case."""
-        if (at := self.header.lower().find(b"\n%b:" % name)) < 0:
+        if (at := self.lower.find(b"\n%b:" % name)) < 0:
             return b""
-        return self.header[at + len(name) + 2 :].partition(b"\n")[0].strip()
+        end = self.header.find(b"\n", at + 1)
+        return self.header[at + len(name) + 2 : end if end > 0 else None].strip()
 
     def parameter(self, name: bytes, field: bytes = b"content-type") -> bytes:
-        return next(iter(parameter(self.fields.get(field, b""), name)), b"")
+        return first_parameter(self.fields[field], name) if field in self.fields else b""
 
     def content(self, limit: int) -> bytes:
         """The first `limit` bytes of the body, freed of their transfer encoding."""
@@ -97,7 +99,7 @@ def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") ->
     limit = min(end, start + MAX_HEADER)
     if not _FIELD_START.match(raw, start, limit):
         blank = 2 if raw[start : start + 2] == b"\r\n" else raw[start : start + 1] == b"\n"
-        return Part(b"", {}, raw, min(end, start + blank), end, default)
+        return Part(b"", b"", {}, raw, min(end, start + blank), end, default)
     stop = _NOT_A_FIELD.search(raw, start, limit)
     cut = stop.start() if stop else limit
     header = _FOLD.sub(b" ", b"\n" + raw[start:cut].replace(b"\r", b""))
@@ -108,7 +110,7 @@ def read_part(raw: Raw, start: int, end: int, default: bytes = b"text/plain") ->
     fields = {name.lower(): value for name, value in reversed(_FIELD.findall(header))}
     kind = value(fields.get(b"content-type", b""))
     body = gap.end() if gap else min(cut + 1, end)
-    return Part(header, fields, raw, body, end, kind if b"/" in kind else default)
+    return Part(header, header.lower(), fields, raw, body, end, kind if b"/" in kind else default)
 
 
 class Walk:
@@ -173,7 +175,7 @@ def attached_messages(raw: Raw) -> Iterator[bytes]:
 
 def plain(raw: Raw, kind: bytes = b"text/plain") -> Part:
     """Content that has no header."""
-    return Part(b"", {}, raw, 0, len(raw), kind)
+    return Part(b"", b"", {}, raw, 0, len(raw), kind)
 
 
 def _inner(part: Part) -> Part:

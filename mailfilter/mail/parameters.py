@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from functools import lru_cache
 
 from .charsets import to_utf8
 
@@ -15,10 +16,16 @@ _PARAMETER = re.compile(
 _ESCAPE = re.compile(rb'\\(["\\])')
 
 
+@lru_cache(maxsize=500)
 def value(field: bytes) -> bytes:
     """What stands before the parameters, in lower case."""
     match = _VALUE.match(_bare(field))
     return b"".join(match.groups(b"")).lower() if match else b""
+
+
+@lru_cache(maxsize=500)
+def first_parameter(field: bytes, name: bytes) -> bytes:
+    return next(iter(parameter(field, name)), b"")
 
 
 def parameter(field: bytes, name: bytes) -> list[bytes]:

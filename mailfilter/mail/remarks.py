@@ -1,6 +1,7 @@
 """What a message's words do not show. Each remark is a word that joins its header's tokens."""
 
 import re
+from functools import lru_cache
 
 from .addresses import names_another
 from .body import Body
@@ -16,9 +17,7 @@ _MARKS = re.compile(r"[\W_]")
 def remarks(body: Body, text: str, disguised: bool, from_field: bytes) -> str:
     """One to a line."""
     hosts = [*body.hosts, *hosts_in(text)][: 3 * MAX_DOMAINS]
-    domains = list(dict.fromkeys(map(registered_domain, hosts)))[:MAX_DOMAINS]
-    # Without its dots, or the tokenizer would take a domain apart.
-    found = [f"link{_MARKS.sub('', domain)[:60]}" for domain in domains]
+    found = list(dict.fromkeys(map(_link_remark, hosts)))[:MAX_DOMAINS]
     if body.hidden:
         found.append(f"hidden{4 ** (body.hidden.bit_length() // 2)}")
     if disguised:
@@ -30,3 +29,9 @@ def remarks(body: Body, text: str, disguised: bool, from_field: bytes) -> str:
     if names_another(decode_words(from_field).decode(errors="replace")):
         found.append("misleadingname")
     return "\n" + "\n".join(found) if found else ""
+
+
+@lru_cache(maxsize=2000)
+def _link_remark(host: str) -> str:
+    """Without its dots, or the tokenizer would take a domain apart."""
+    return f"link{_MARKS.sub('', registered_domain(host))[:60]}"

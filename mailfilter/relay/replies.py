@@ -1,9 +1,9 @@
 """Replies, and the one error type that becomes a reply."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True, gc=False):
     code: int
     lines: bytes  # as on the wire, with every line's code and CRLF
 

@@ -36,6 +36,7 @@ from ..store.quarantine import Held
 from ..store.records import Delivery, Record, new_id
 from . import header_fields
 from .authenticating import Authenticator
+from .connections import Connections
 from .contacts import written
 from .follower import Follower
 from .holding import Holder
@@ -77,7 +78,8 @@ class Filter:
         self.self_learning = SelfLearning(config, follower)
         self.policy, self.reports = follower.judge.policy, Reports(config)
         self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
-        self._scorer, self._holder = Scorer(follower), Holder(config)
+        self.connections = Connections(config.limits)
+        self._scorer, self._holder = Scorer(follower, self.connections), Holder(config)
         self.report_queue = ReportQueue(config)
         self._authenticator = Authenticator(config, self._verify)
         self._subject_tags, self._outbound = config.subject_tags, within(config.outbound_clients)
@@ -251,8 +253,9 @@ class Filter:
 
     async def _decide(self, passage: Passage, raw: Raw, recipients: list[str]) -> list[Decision]:
         record, envelope, found = passage.record, passage.envelope, UNKNOWN
+        together = await self._scorer.gather(envelope.client)
         excerpt = await self._read(raw)
-        case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), envelope.client)
+        case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), together)
         if case.needs_authentication:
             contacts = self._follower.judge.contacts
             found = await self._authenticator.check(raw, excerpt.author, envelope, contacts)

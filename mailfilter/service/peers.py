@@ -9,15 +9,14 @@ from typing import Any, cast
 from .. import log
 from ..config import Config
 from ..config.network import LOOPBACK, plain_ip, within
-from .connections import Connections
 from .filtering import Filter
 
 
 class Front:
     """What the connections of one process share."""
 
-    def __init__(self, config: Config, filter: Filter, connections: Connections) -> None:
-        self.config, self.filter, self.connections = config, filter, connections
+    def __init__(self, config: Config, filter: Filter) -> None:
+        self.config, self.filter, self.connections = config, filter, filter.connections
         self.admits = within([*LOOPBACK, *config.mail_servers])
 
 

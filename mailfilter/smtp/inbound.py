@@ -13,19 +13,21 @@ from math import inf
 from time import monotonic
 from typing import Any, cast
 
-from aiosmtpd.smtp import SMTP
+from aiosmtpd import smtp
+from aiosmtpd.proxy_protocol import ProxyData
 
 CHUNK = 64 * 1024  # of message data at a time; about a fifth of a millisecond
 MAX_COMMAND = 4096  # room for DSN parameters and UTF-8 addresses
 
 for _name in ("mail.log", "mail.debug"):  # they would log what clients send, unescaped
     logging.getLogger(_name).disabled = True
+smtp.sanitized_log = lambda *_, **__: None  # or it would prepare each command for them, twice
 
 
-class Inbound(SMTP):
+class Inbound(smtp.SMTP):
     line_length_limit = 64 * 1024  # sets how much is buffered before the client must wait
     command_size_limit = MAX_COMMAND
-    hooks: tuple[str, ...] = ()  # the smtp_ and handle_ methods that aiosmtpd may call
+    commands: dict[str, str] = {}  # and the methods that obey them
 
     def __init__(self, hostname: str, banner: str, idle_timeout: float) -> None:
         self.deadline = inf  # by when the client must have said its next line or chunk
@@ -39,10 +41,16 @@ class Inbound(SMTP):
             enable_SMTPUTF8=True,
             loop=asyncio.get_running_loop(),
         )
+        self._smtp_methods = {verb: getattr(self, name) for verb, name in self.commands.items()}
+        self._handle_hooks = {"PROXY": self.handle_PROXY}
 
     def __dir__(self) -> tuple[str, ...]:
         # aiosmtpd inspects every attribute on every connection. This also keeps AUTH out.
-        return self.hooks
+        return ()
+
+    async def handle_PROXY(self, _: object, __: object, ___: object, header: ProxyData) -> bool:
+        """Whether to go on."""
+        return False
 
     def opened(self, transport: asyncio.BaseTransport) -> None:
         """Called before the greeting."""
@@ -59,8 +67,8 @@ class Inbound(SMTP):
     def say(self, lines: bytes, now: bool = True) -> None:
         """Without `now`, the reply may wait for those to pipelined commands (RFC 2920 §3.2)."""
         self._unsent += lines
-        if self.transport and (now or b"\n" not in self._buffer):
-            transport = cast(asyncio.Transport, self.transport)
+        transport: Any = self.transport
+        if transport and (now or b"\n" not in self._buffer):
             if not transport.is_closing():
                 transport.write(self._unsent)
             self._unsent = b""
@@ -117,6 +125,7 @@ class Inbound(SMTP):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
+        self._buffer: bytearray = cast(Any, self._reader)._buffer
         self.opened(transport)
 
     def data_received(self, data: bytes) -> None:
@@ -131,10 +140,6 @@ class Inbound(SMTP):
     def connection_lost(self, error: Exception | None) -> None:
         self.transport = None
         self._reader.feed_eof()
-
-    @property
-    def _buffer(self) -> bytearray:
-        return cast(bytearray, cast(Any, self._reader)._buffer)
 
     def _reset_timeout(self, duration: float | None = None) -> None:
         self.deadline = monotonic() + (duration or self._idle_timeout)

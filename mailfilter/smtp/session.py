@@ -27,7 +27,7 @@ _COMMANDS = "HELO EHLO LHLO STARTTLS XFORWARD MAIL RCPT DATA RSET NOOP VRFY HELP
 
 
 class Session(Inbound):
-    hooks = ("handle_PROXY", *(f"smtp_{command}" for command in _COMMANDS.split()))
+    commands = {verb: f"smtp_{verb}" for verb in _COMMANDS.split()}
 
     def __init__(self, proxy: Proxy) -> None:
         config = proxy.config
