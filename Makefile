@@ -6,7 +6,7 @@ CONFIG ?= config/mailfilter.yaml
 # Labelled mail for the benchmarks: a file of LABEL PATH lines.
 INDEX ?= $(error give the mail to measure on: make $@ INDEX=path/to/index)
 
-.PHONY: run demo console test lint bench accuracy rules soak install
+.PHONY: run demo console test lint bench boot accuracy rules soak install
 
 run: .venv/.run
 	.venv/bin/mailfilter serve --web 127.0.0.1:10080
@@ -25,8 +25,11 @@ lint: .venv/.dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-bench: .venv/.dev
-	.venv/bin/python benchmarks/speed.py $(INDEX)
+bench:
+	benchmarks/debian13 python /src/benchmarks/speed.py $(addprefix /host,$(abspath $(INDEX)))
+
+boot:
+	benchmarks/debian13 --boot
 
 accuracy: .venv/.dev
 	.venv/bin/python benchmarks/accuracy.py $(INDEX)

@@ -39,7 +39,7 @@ def rate(pids, count, work):
     """Messages per CPU-second of these daemons and their children."""
     before = cpu_seconds(pids)
     work()
-    time.sleep(0.5)  # what they put off counts too
+    time.sleep(2.2)  # what they put off counts too, such as a step of self-learning
     return count / max(0.01, cpu_seconds(pids) - before)
 
 
@@ -101,5 +101,17 @@ def send_all(port, messages, clients, keep_open=True, tls=None):
                 for wire in batch:
                     session.send(wire)
 
+    in_parallel(client, [wires[start::clients] for start in range(clients)], clients)
+
+
+def check(port, raw):
+    """Ask by the spamd protocol."""
+    with socket.create_connection((HOST, port), 60) as client:
+        client.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (len(raw), raw))
+        if b"EX_OK" not in (answer := client.makefile("rb").read()):
+            sys.exit(f"the server said {answer}")
+
+
+def in_parallel(work, messages, clients):
     with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(client, [wires[start::clients] for start in range(clients)]))
+        list(pool.map(work, messages))

@@ -35,12 +35,15 @@ def family(pid):
 
 
 def cpu_seconds(pids):
-    ticks = 0
+    """Of these processes, their descendants, and those that have ended."""
+    total = 0.0
     for member in (member for pid in pids for member in family(pid)):
         with contextlib.suppress(OSError):
             fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
-            ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
+            total += sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+            for thread in Path(f"/proc/{member}/task").glob("*/schedstat"):
+                total += int(thread.read_text().split()[0]) / 1e9
+    return total
 
 
 def megabytes(pids):
@@ -128,12 +131,12 @@ class Crm114(Peer):
 
 
 class Rspamd(Peer):
-    """Its Bayes classifier alone, with one worker and Redis. Needs root."""
+    """Its Bayes classifier alone, with Redis and a worker each for HTTP and milter. Needs root."""
 
     program, threshold, unsure = "rspamd", 0.55, 0.45
 
     def __init__(self, lab):
-        redis, self.port, self.control = free_port(), free_port(), free_port()
+        redis, self.port, self.control, self.milter = (free_port() for _ in range(4))
         argv = ["redis-server", "--bind", HOST, "--port", redis, "--save", ""]
         self.pids = [lab.start(*argv, "--dir", lab.folder(), port=redis)]
         home = lab.folder("_rspamd")
@@ -163,6 +166,10 @@ class Rspamd(Peer):
               .include "$CONFDIR/logging.inc"
             }}
             worker "normal" {{ bind_socket = "{HOST}:{self.port}"; count = 1; }}
+            worker "rspamd_proxy" {{
+              bind_socket = "{HOST}:{self.milter}"; count = 1; milter = yes;
+              upstream "local" {{ default = yes; self_scan = yes; }}
+            }}
             worker "controller" {{ bind_socket = "{HOST}:{self.control}"; secure_ip = "{HOST}"; }}
             """
         )
@@ -190,60 +197,53 @@ def start_sink(lab):
     return port
 
 
-class Spampd:
-    """Debian's defaults: Bayes and the local rules, in three children. Needs root."""
+class Spamd:
+    """SpamAssassin with Debian's defaults: Bayes and the local rules. Needs root."""
 
-    program = "spampd"
+    program = "spamd"
 
-    def __init__(self, lab, sink, mail):
-        home, self.port = lab.folder("spampd"), free_port()
-        (home / "spampd.cf").write_text(
-            f"bayes_path {home}/bayes\ndns_available no\nbayes_auto_learn 0\nreport_safe 0\n"
-        )
+    def __init__(self, lab, mail):
+        home, self.port = lab.folder(), free_port()
+        settings = f"bayes_path {home}/bayes", "dns_available no", "bayes_auto_learn 0"
         for label in ("ham", "spam"):
             folder = lab.folder()
             for number, (raw, spam) in enumerate(mail):
                 if spam == (label == "spam"):
                     (folder / str(number)).write_bytes(raw)
             run("sa-learn", "--local", "--dbpath", home / "bayes", f"--{label}", folder)
-        run("chown", "-R", "spampd", home)
-        # It logs to syslog only, and stops when nothing listens there.
-        lab.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind((HOST, 514))
-        argv = [
-            "spampd",
-            "--nodetach",
-            "--local-only",
-            "--tagall",
-            "--children=3",
-            "--logsock=inet",
-        ]
-        argv += [f"--host={HOST}:{self.port}", f"--relayhost={HOST}:{sink}", f"--pid={home}/pid"]
-        argv += ["--user=spampd", "--group=spampd", f"--saconfig={home}/spampd.cf"]
+        run("chown", "-R", "nobody", home)
+        argv = ["spamd", "--local", "--nouser-config", "--username=nobody", "--syslog=stderr"]
+        argv += [f"--listen={HOST}:{self.port}", *(f"--cf={line}" for line in settings)]
         self.pids = [lab.start(*argv, port=self.port)]
 
 
 class Postfix:
-    """smtpd_proxy_filter straight to the sink: relaying with no filter at all. Needs root."""
+    """Shows mail to a milter and then discards it. Needs root."""
 
     program = "postfix"
 
-    def __init__(self, lab, sink, mail):
+    def __init__(self, lab, milter):
         home, self.port = lab.folder(), free_port()
         (home / "main.cf").write_text(
             f"compatibility_level = 3.6\nqueue_directory = {lab.folder()}\n"
             f"data_directory = {lab.folder('postfix')}\nmaillog_file_prefixes = {home}\n"
             f"maillog_file = {home}/log\nmyhostname = mx.example.com\nmynetworks = {HOST}\n"
-            "inet_protocols = ipv4\nalias_maps =\nsmtpd_peername_lookup = no\n"
+            "inet_protocols = ipv4\nalias_maps =\nsmtpd_peername_lookup = no\nin_flow_delay = 0\n"
+            f"smtpd_milters = inet:{HOST}:{milter}\ndefault_transport = discard\n"
         )
+        services = "rewrite:trivial-rewrite cleanup qmgr discard anvil proxymap bounce trace:bounce"
         (home / "master.cf").write_text(
-            f"{HOST}:{self.port} inet n - n - - smtpd -o smtpd_proxy_filter={HOST}:{sink}\n"
-            "rewrite unix - - n - - trivial-rewrite\nanvil unix - - n - 1 anvil\n"
-            "proxymap unix - - n - - proxymap\npostlog unix-dgram n - n - 1 postlogd\n"
+            f"{HOST}:{self.port} inet n - n - - smtpd\npostlog unix-dgram n - n - 1 postlogd\n"
+            + "".join(
+                f"{name} unix {'n' if name in ('cleanup', 'qmgr') else '-'} - n - "
+                f"{1 if name in ('qmgr', 'anvil') else '-'} {program or name}\n"
+                for name, _, program in (service.partition(":") for service in services.split())
+            )
         )
         for file in home.iterdir():
             os.utime(file, (0, 0))  # Postfix waits for a fresh file to settle
         run("postfix", "-c", home, "check")
-        self.pids = [lab.start("/usr/lib/postfix/sbin/master", "-c", home, port=self.port)]
+        lab.start("/usr/lib/postfix/sbin/master", "-c", home, port=self.port)
 
 
 def installed(*peers):

@@ -1,21 +1,35 @@
-"""Messages per CPU-second beside the peers, in one run: python benchmarks/speed.py INDEX
+"""Messages per CPU-second beside the peers, in one run: python benchmarks/speed.py INDEX...
 
-Every filter is trained on every other message and timed on the rest. Each rate is the median of
-three rounds, in which the filters take turns.
+`make bench` runs this on Debian 13. Every filter is trained on every other message. It is then
+timed on the whole corpus over and over, shuffled, and with a new Message-ID each time. Each rate is
+the median of three rounds, in which the filters take turns.
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 from pathlib import Path
+from random import Random
 from statistics import median
 
 from corpus import Modern, index_lines, read_index, show
-from ours import Site, cost, rate, send_all, write_index
-from peers import Bogofilter, Lab, Postfix, Rspamd, Spampd, installed, megabytes, run, start_sink
+from ours import Site, check, cost, in_parallel, rate, send_all, write_index
+from peers import (
+    HOST,
+    Bogofilter,
+    Lab,
+    Postfix,
+    Rspamd,
+    Spamd,
+    free_port,
+    installed,
+    megabytes,
+    run,
+    start_sink,
+)
 
-CLIENTS = 8
+CLIENTS, MESSAGES, IN_BULK = 8, 2500, 15_000
+_numbers = count()
 
 
 def medians(jobs):
@@ -23,57 +37,64 @@ def medians(jobs):
     return {name: median(results[name] for results in rounds) for name in jobs}
 
 
-def proxies(lab, mail, peers):
-    training, tested = mail[::2], [raw for raw, _ in mail[1::2]]
-    site, sink = Site(lab), start_sink(lab)
+def stream(mail):
+    shuffled = Random(0).sample([raw for raw, _ in mail], len(mail))
+    for number, raw in zip(_numbers, cycle(shuffled)):
+        newline = b"\r\n" if raw.partition(b"\n")[0].endswith(b"\r") else b"\n"
+        yield b"Message-ID: <%d@example.org>%b%b" % (number, newline, raw)
+
+
+def daemons(lab, mail):
+    training, site, milter, spamd = mail[::2], Site(lab), free_port(), free_port()
     site.run("learn", "--index", write_index(lab, training))
-    port, pids = site.serve(sink)
+    port, pids = site.serve(start_sink(lab), milter=f"{HOST}:{milter}", spamd=f"{HOST}:{spamd}")
+    rspamd, assassin = Rspamd(lab), Spamd(lab, training[::4])
+    rspamd.train(training)
 
-    def smtp(port, pids, messages, *how):
-        return partial(rate, pids, len(messages), partial(send_all, port, messages, *how))
+    def job(pids, work, *how, share=1):
+        own = stream(mail)  # so each job has the same messages in a round
 
-    jobs = {
-        "mailfilter, 8 sessions kept open": smtp(port, pids, tested * 2, CLIENTS),
-        "mailfilter, 1 session kept open": smtp(port, pids, tested, 1),
-        "mailfilter, a connection per message": smtp(port, pids, tested, CLIENTS, False),
-    }
-    daemons = {"mailfilter": pids}
-    if Rspamd in peers:
-        rspamd, pool = Rspamd(lab), lab.enter_context(ThreadPoolExecutor(CLIENTS))
-        for lesson in training:
-            rspamd.learn(*lesson)
-        daemons["rspamd and Redis"] = rspamd.pids
-        scan = lambda: list(pool.map(rspamd.score, tested[::2]))  # noqa: E731
-        jobs["rspamd, Bayes only, over HTTP"] = partial(rate, rspamd.pids, len(tested[::2]), scan)
-    for kind, name, step in ((Spampd, "spampd", 40), (Postfix, "Postfix, with no filter", 1)):
-        if kind in peers:
-            peer = kind(lab, sink, training[::4])
-            jobs[name] = smtp(peer.port, peer.pids, tested[::step], 3, False)
+        def timed():
+            messages = list(islice(own, MESSAGES))[::share]
+            return rate(pids, len(messages), partial(work, messages, *how))
 
-    rates = medians(jobs)
-    base = rates.get("rspamd, Bayes only, over HTTP")
-    rows = [[name, f"{r:,.0f}", f"{r / base:.2f}" if base else ""] for name, r in rates.items()]
-    show([["through a daemon", "per CPU-second", "× rspamd"], *rows])
-    print(
-        "\nmemory:", ", ".join(f"{name} {megabytes(p):.0f} MB" for name, p in daemons.items()), "\n"
+        return timed
+
+    smtp, scan = partial(send_all, port), partial(in_parallel, rspamd.score)
+    ours, theirs = (partial(send_all, Postfix(lab, x).port) for x in (milter, rspamd.milter))
+    rates = medians(
+        {
+            "proxy, 8 sessions": job(pids, smtp, CLIENTS),
+            "proxy, 1 session": job(pids, smtp, 1),
+            "proxy, a connection per message": job(pids, smtp, CLIENTS, False),
+            "milter behind Postfix": job(pids, ours, CLIENTS),
+            "spamd protocol": job(pids, partial(in_parallel, partial(check, spamd)), CLIENTS),
+            "8 clients": job(rspamd.pids, scan, CLIENTS),
+            "1 client": job(rspamd.pids, scan, 1),
+            "milter": job(rspamd.pids, theirs, CLIENTS),
+            "SpamAssassin": job(
+                assassin.pids, partial(in_parallel, partial(check, assassin.port)), 2, share=40
+            ),
+        }
     )
+    rivals = ["8 clients", "1 client", "8 clients", "milter", "8 clients"]
+    rows = [
+        [name, f"{own:,.0f}", f"{rates[rival]:,.0f}", f"{own / rates[rival]:.2f}"]
+        for (name, own), rival in zip(rates.items(), rivals, strict=False)
+    ]
+    show([["per CPU-second", "mailfilter", "rspamd", "× rspamd"], *rows])
+    print(f"\nSpamAssassin's spamd: {rates['SpamAssassin']:.0f} per CPU-second")
+    print(f"memory: {megabytes(pids):.0f} MB; rspamd and Redis {megabytes(rspamd.pids):.0f} MB\n")
 
 
-def commands(lab, mail, peers):
+def commands(lab, mail):
     def paths(index, label=None):
         lines = (f"{path}\n" for own, path in index_lines(index) if label in (None, own))
         return "".join(lines).encode()
 
-    everything, training = write_index(lab, mail), write_index(lab, mail[::2])
-    modern = Modern(mail)
-    works = {
-        "classify": write_index(lab, list(islice(cycle(mail[1::2]), 20_000))),
-        "classify, 60 KB of HTML": write_index(lab, [(modern.html(), False) for _ in range(3000)]),
-    }
-
-    def ours(index):
+    def ours(*argv):
         site = Site(lab)
-        site.run("learn", "--index", index)
+        site.run(*argv)
         return site
 
     def theirs(index):
@@ -82,28 +103,42 @@ def commands(lab, mail, peers):
             run(*bogofilter.argv, flag, "-b", data=paths(index, label))
         return bogofilter
 
-    site, rival = ours(training), Bogofilter in peers and theirs(training)
-    jobs = {("learn", "ours"): partial(cost, partial(ours, everything))}
-    jobs["learn", "theirs"] = partial(cost, partial(theirs, everything)) if rival else float
-    for name, index in works.items():
-        jobs[name, "ours"] = partial(
-            cost, partial(site.run, "classify", "--json", "--index", index)
-        )
-        scan = rival and partial(run, *rival.argv, "-TT", "-b", data=paths(index), ok=(0, 1, 2))
-        jobs[name, "theirs"] = partial(cost, scan) if rival else float
+    everything, training, maildir = (
+        write_index(lab, mail),
+        write_index(lab, mail[::2]),
+        lab.folder(),
+    )
+    for number, (raw, spam) in enumerate(mail):
+        for part in ("new", "cur"):
+            (folder := maildir / (".Junk" * spam) / part).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}:2,S").write_bytes(raw)
+    site, rival, modern = ours("learn", "--index", training), theirs(training), Modern(mail)
+    works = {}
+    for name, messages in {
+        "classify": list(islice(stream(mail), IN_BULK)),
+        "classify, 60 KB of HTML": [modern.html() for _ in range(IN_BULK // 10)],
+    }.items():
+        index = write_index(lab, [(raw, False) for raw in messages])
+        scan = partial(run, *rival.argv, "-TT", "-b", data=paths(index), ok=(0, 1, 2))
+        works[name] = len(messages), partial(site.run, "classify", "--json", "--index", index), scan
+    for argv in (["learn", "--index", everything], ["import", maildir]):
+        works[argv[0]] = len(mail), partial(ours, *argv), partial(theirs, everything)
 
-    spent = medians(jobs)
+    spent = medians({(x, at): partial(cost, works[x][at]) for x in works for at in (1, 2)})
     rows = [["in bulk, start-up included", "messages", "mailfilter", "bogofilter", "× bogofilter"]]
-    for name, index in (works | {"learn": everything}).items():
-        count, own, other = len(index_lines(index)), spent[name, "ours"], spent[name, "theirs"]
-        beside = [f"{count / other:,.0f}", f"{other / own:.2f}"] if other else ["", ""]
-        rows.append([name, f"{count:,}", f"{count / own:,.0f}", *beside])
+    for name, (size, *_) in works.items():
+        own, other = (size / spent[name, at] for at in (1, 2))
+        rows.append([name, f"{size:,}", f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.2f}"])
     show(rows)
 
 
 if __name__ == "__main__":
-    corpus = read_index(Path(sys.argv[1]))
-    available = installed(Bogofilter, Rspamd, Spampd, Postfix)
-    for part in (proxies, commands):
-        with Lab() as scratch:
-            part(scratch, corpus, available)
+    if len(installed(*(peers := (Bogofilter, Rspamd, Spamd, Postfix)))) < len(peers):
+        sys.exit("`make bench` installs them all")
+    print(run("rspamd", "--version").decode())
+    for name in sys.argv[1:]:
+        print(f"\n{Path(name).parent.name}\n")
+        corpus = read_index(Path(name))
+        for part in (daemons, commands):
+            with Lab() as scratch:
+                part(scratch, corpus)
