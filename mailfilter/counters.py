@@ -34,6 +34,7 @@ class Count(IntEnum):
     UPSTREAM_ERRORS = 20
     RECENT_DROPPED = 21
     RESTARTS = 22
+    LOG_DROPPED = 23
 
 
 class Counters:

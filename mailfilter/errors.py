@@ -10,7 +10,11 @@ class NotFoundError(UserError):
 
 
 class StoreError(UserError):
-    """The store cannot be used right now: locked, full, damaged or out of reach."""
+    """The store cannot be used right now: locked, full or out of reach."""
+
+
+class DamageError(StoreError):
+    """A file of the store cannot be read in full."""
 
 
 def missing_extra(name: str) -> UserError:

@@ -4,25 +4,35 @@ import os
 import select
 from contextlib import suppress
 
+from .errors import UserError
 from .safe import printable
 
 _PRIORITIES = "JOURNAL_STREAM" in os.environ
 _MAX_LINE = select.PIPE_BUF - 100  # bytes: a pipe that takes anything takes that much at once
 
-_dropped = 0
+_dropped = 0  # since a line got through
+_uncounted = 0
+
+
+def take_dropped() -> int:
+    """How many lines were dropped since the last call."""
+    global _uncounted
+    count, _uncounted = _uncounted, 0
+    return count
 
 
 def info(line: str) -> None:
     """A full disk, or a reader that has stalled, costs lines and must not stop mail."""
-    global _dropped
+    global _dropped, _uncounted
     data = printable(line).encode()[:_MAX_LINE] + b"\n"
     if _dropped:
         data = b"warning: %d lines were dropped, as the log took none\n%b" % (_dropped, data)
-    _dropped += 1
     with suppress(OSError):
         if select.select((), (2,), (), 0)[1]:
             os.write(2, data)
             _dropped = 0
+            return
+    _dropped, _uncounted = _dropped + 1, _uncounted + 1
 
 
 def warning(line: str) -> None:
@@ -34,7 +44,9 @@ def error(line: str) -> None:
 
 
 def describe(problem: BaseException) -> str:
-    """An unexpected exception and where it came from, on one line."""
+    """On one line. An unexpected exception also tells where it came from."""
+    if isinstance(problem, UserError):
+        return str(problem)
     trace = problem.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next

@@ -325,6 +325,25 @@ class Postgres(Instance):
         finally:
             self.start()
 
+    @contextlib.contextmanager
+    def frozen(self):
+        pid = self.process.pid
+        pids = [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+        try:
+            yield _signal_all(pids, signal.SIGSTOP)
+        finally:
+            _signal_all(pids, signal.SIGCONT)
+
+    def serve_tls(self, pem):
+        shutil.copy(pem, own := self._data / "server.pem")
+        own.chmod(0o600)
+        shutil.chown(own, self._data.stat().st_uid)
+        settings = "ssl = on", f"ssl_cert_file = '{own}'", f"ssl_key_file = '{own}'"
+        self.execute(*(f"ALTER SYSTEM SET {x}" for x in settings), "SELECT pg_reload_conf()")
+        until(
+            lambda: self.execute("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")[0][0]
+        )
+
     def url(self, database):
         return f"postgresql://mailfilter:{self.PASSWORD}@{HOST}:{self.port}/{database}"
 
@@ -339,3 +358,26 @@ class Postgres(Instance):
         name = f"site{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+def _signal_all(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+class PgBouncer(Instance):
+    """In transaction mode, with fewer connections to the server than we have to it."""
+
+    def __init__(self, postgres):
+        argv = [program("pgbouncer"), *["-u", "postgres"] * (os.geteuid() == 0)]
+        super().__init__()
+        self.port = free_port()
+        (self.root / "users").write_text(f'"mailfilter" "{postgres.PASSWORD}"\n')
+        (self.root / "ini").write_text(
+            f"[databases]\n* = host={HOST} port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = {self.root}/users\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        self.launch([*argv, self.root / "ini"], lambda: listening(self.port))

@@ -1,16 +1,13 @@
 """Several nodes on one PostgreSQL database."""
 
-import os
 import re
-import signal
-from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 
 import mail
 import pytest
 from harness import id_in, until
 from mail import HAM, SPAM
+from programs import PgBouncer, Postgres
 
 from mailfilter.store import schema
 
@@ -57,7 +54,7 @@ def test_with_the_database_down_filtering_goes_on_across_a_restart(nodes, upstre
         during = id_in(daemon.send(SPAM))
     one.learn("ham", [HAM])
     until(lambda: verdict(daemon, upstream, HAM) == "ham")
-    until(lambda: during in one.run("recent"))
+    until(lambda: during in one.run("recent", "--limit", 0))
     assert postgres.PASSWORD not in daemon.log + complaint + one.run("status")
 
 
@@ -122,22 +119,54 @@ def test_a_frozen_database_defers_what_would_be_held_and_lets_ham_through(new_si
     site.train()
     daemon = site.serve(quarantine_above=0.25, limits={"store_timeout": 2})
     first = id_in(daemon.send(SPAM))
-    pid = postgres.process.pid
-    frozen = [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
-    try:
-        signal_all(frozen, signal.SIGSTOP)
+    with postgres.frozen():
         assert [daemon.send(raw)[:3] for raw in (SPAM, SPAM, HAM)] == ["452", "452", "250"]
-    finally:
-        signal_all(frozen, signal.SIGCONT)
     assert "the store has not answered" in daemon.log
     last = id_in(until(lambda: (reply := daemon.send(SPAM)).startswith("250") and reply))
     assert [x["id"] for x in site.json("quarantine", "list")] == [first, last]
 
 
-def signal_all(pids, number):
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
+def test_a_frozen_database_is_logged_and_holds_up_no_command_or_stop(new_site, postgres):
+    site = new_site(store=postgres.new_database() + "?connect_timeout=2")
+    site.train()
+    daemon = site.serve(limits={"store_timeout": 0.5})
+    with postgres.frozen():
+        assert daemon.send(HAM).startswith("250")
+        until(lambda: "it has not answered for 2 seconds; filtering goes on" in daemon.log)
+        assert site.attempt("status").status == 75
+        assert daemon.stop() == 0
+
+
+def test_everything_works_through_pgbouncer_in_transaction_mode(new_site, postgres, upstream):
+    with PgBouncer(postgres) as pooler:
+        site = new_site(store=postgres.new_database().replace(str(postgres.port), str(pooler.port)))
+        site.train()
+        daemon = site.serve("--workers", 2, quarantine_above=0.25)
+        for number in range(10):
+            held = id_in(daemon.send(mail.message("spam", 100 + number)))
+            site.learn("ham", [mail.message("ham", 100 + number)])
+        site.run("quarantine", "release", held)
+        site.run("backup", backup := site.path(".db"))
+        for argv in (
+            ["rebuild"],
+            ["restore", backup, "--yes"],
+            ["erase", "b@example.com", "--yes"],
+        ):
+            site.run(*argv)
+        assert daemon.stop() == 0 and "warning" not in daemon.log.replace(
+            "warning: the store was restored", ""
+        )
+
+
+def test_verify_full_trusts_the_systems_authorities_or_the_one_named(new_site, tls, monkeypatch):
+    with Postgres() as server:
+        server.serve_tls(tls.pem)
+        url = server.new_database() + "?sslmode=verify-full"
+        assert "sslrootcert=FILE" in new_site(store=url).error("status")
+        new_site(store=f"{url}&sslrootcert={tls.ca_file}").run("status")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tls.ca_file))
+        for ending in ("", "&sslrootcert=system"):
+            new_site(store=url + ending).run("status")
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])

@@ -11,6 +11,7 @@ from programs import program
 
 from mailfilter.mail.html import bounds
 from mailfilter.mail.html.page import read_page
+from mailfilter.mail.text import shorten
 
 # Each has the word "shown" in plain view, and hides the word "padding".
 HIDDEN = [
@@ -227,3 +228,20 @@ def test_any_markup_is_read_and_leaves_earlier_plain_text_alone(pieces):
     assert (
         read_page(f"first <p style='{text}'>a".replace("<style>", "").encode()).text[:5] == "first"
     )
+
+
+def test_a_long_page_gives_the_excerpt_of_its_whole_text():
+    rows = (f"<p hidden>unseen<p>w{n}<b>ord</b>{'&zwnj; ' * (n % 50)}" for n in range(900))
+    page = "".join(rows).encode()
+    whole, ends = (read_page(page, whole=x).text for x in (True, False))
+    assert len(ends) < len(whole) and shorten(ends) == shorten(whole)
+
+
+@pytest.mark.parametrize("decoy", ["", 'a="> ', "a='> ", '<a href="?a=">'])
+def test_no_false_quote_hides_a_long_tag(decoy):
+    tag = "<p " + " ".join(f'a{n}=">"' for n in range(5000)) + ">"
+    assert not bounds.is_light((decoy + tag).encode())
+
+
+def test_a_link_that_ends_in_an_equals_sign_needs_no_sandbox():
+    assert bounds.is_light(b'<a href="?q=">words</a><p class="a">' + b"<p>x" * 3000)

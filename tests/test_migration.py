@@ -207,6 +207,7 @@ def test_a_backup_carries_every_table(any_site, new_site):
     for table, some in rows.items():
         db.insert(table, some)
     earlier, _ = old_backup(any_site)
+    any_site.train()
     any_site.run("backup", earlier)  # takes its place, as the daily backup does after an upgrade
     other.run("restore", earlier)
     db = connect(configuration.load(other.config), "people")

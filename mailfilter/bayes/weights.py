@@ -106,7 +106,10 @@ class Weights:
         return twin
 
     def add(self, slots: Slots, spam: bool, amount: int) -> None:
-        self.table[:, int(spam)][slots.astype(np.intp)] += amount
+        column, places = self.table[:, int(spam)], slots.astype(np.intp)
+        counts = column[places] + amount
+        # A lesson whose stored text is damaged takes away from tokens that it never added to.
+        column[places] = counts if amount > 0 else np.maximum(counts, 0)
 
     def counts(self, slots: Slots) -> Counts:
         counts = self.table.take(slots, axis=0).astype(np.float32)

@@ -7,7 +7,7 @@ mail servers, filters and mail readers add on the way is left out.
 import re
 from collections.abc import Sequence
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 
 from ..bayes.folding import fold
 from .author import Author, read_author
@@ -78,7 +78,10 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def unpack(cls, data: bytes) -> "Excerpt":
-        return _unpack(data)
+        try:
+            return _unpack(data)
+        except (DecodeError, UnicodeDecodeError, TypeError):
+            return BLANK
 
     @classmethod
     def of_text(cls, text: str) -> "Excerpt":
@@ -86,6 +89,7 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
         return cls("\n" + unmask(shorten(text.replace("\r", ""))), "", digest)
 
 
+BLANK = Excerpt("", "", 0)  # of a message that was not read, or whose stored excerpt is damaged
 _unpack = msgpack.Decoder(Excerpt).decode
 
 

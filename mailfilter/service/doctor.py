@@ -16,6 +16,7 @@ from ..judging.policy import concerns
 from ..mail.envelope import own_client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
+from ..store import damage
 from ..store.files import state_folder
 from . import postfix, report_queue, serving
 from .findings import Finding
@@ -25,11 +26,13 @@ EXPIRY_WARNING_DAYS = 14
 ONE_SIDED = 30  # spam lessons since the last ham
 
 
-def examine(site: Site) -> Iterator[tuple[str, Finding]]:
+def examine(site: Site, thorough: bool = True) -> Iterator[tuple[str, Finding]]:
+    """Being `thorough` means reading the whole store."""
     config = site.config
     checks = {
         "config": _config(config),
         "permissions": _permissions(config),
+        "store": _store(config) if thorough else iter(()),
         "upstream": _upstream(config),
         "postfix": postfix.examine(config),
         "daemon": _daemon(site),
@@ -76,6 +79,11 @@ def _permissions(config: Config) -> Iterator[Finding]:
     yield from findings or [
         Finding("ok", f"{folder} belongs to {users.get(own.st_uid, own.st_uid)}")
     ]
+
+
+def _store(config: Config) -> Iterator[Finding]:
+    found = [Finding("problem", text) for text in damage.examine(config)]
+    yield from found or [Finding("ok", "it is sound")]
 
 
 def _upstream(config: Config) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from .. import log
 from ..config import Config
 from ..counters import Count, Row
-from ..errors import StoreError, UserError
+from ..errors import DamageError, StoreError
 from ..judging.judge import Judge
 from ..progress import Progress
 from ..store import files
@@ -38,6 +38,10 @@ def _refit(config: Config, from_file: bool) -> None:
     Site(config, from_file, _Logged()).refresh(to_config=True)
 
 
+def _rebuild(config: Config, from_file: bool) -> None:
+    Site(config, from_file, _Logged()).rebuild()
+
+
 class Follower:
     def __init__(self, config: Config, from_file: bool, row: Row) -> None:
         self._site = Site(config, from_file)
@@ -56,7 +60,12 @@ class Follower:
         self._followed = self._announced()
         self._state: State | None = None
         try:
-            self._sync()
+            try:
+                self._sync()
+            except DamageError as error:
+                log.error(str(error))
+                apart(partial(_rebuild, config, from_file))
+                self._sync()
         except StoreError as error:
             self._complain(str(error))
         state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
@@ -106,7 +115,7 @@ class Follower:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
             self._complain("")
         except Exception as error:
-            self._complain(str(error) if isinstance(error, UserError) else log.describe(error))
+            self._complain(log.describe(error))
         finally:
             self._catching_up, self._followed = None, announced
         if self._state and self._state.model is not self.judge.model:

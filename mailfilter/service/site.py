@@ -26,7 +26,7 @@ from ..store.people import People
 from ..store.quarantine import Quarantine
 from ..store.recent import Recent
 from ..store.records import Record
-from ..store.replica import Replica, read_revision
+from ..store.replica import DAMAGED, Replica, read_revision
 from ..store.state import Revision, load_snapshot
 from ..store.tickets import Tickets
 from ..store.totals import Totals
@@ -128,8 +128,9 @@ class Site:
 
     def refresh(self, to_config: bool = False) -> None:
         """Refit the stored model if an upgrade calls for it, or, with `to_config`, the config."""
-        settings = self._settings if to_config else None
-        if reason := _outdated(read_revision(self.replica.db), settings):
+        stored = read_revision(self.replica.db)
+        settings = self._settings if to_config or stored.version == DAMAGED else None
+        if reason := _outdated(stored, settings):
             self.progress.note(f"{reason}: refitting the model from the ledger")
             with self.replica.writing(wait=UPGRADE_TIMEOUT) as revision:
                 if _outdated(revision, settings):  # or another process came first
@@ -137,6 +138,10 @@ class Site:
 
     def rebuild(self) -> Model:
         """The lock is taken only at the end, to add what others have changed meanwhile."""
+        from ..store.damage import mend
+
+        for line in mend(self.config):
+            self.progress.note(line)
         with self.replica.db.transaction(write=False):
             model, fitted = self._fit(self._settings or read_revision(self.replica.db).settings)
         with self.replica.writing():
@@ -151,12 +156,12 @@ class Site:
         """Returns the number of lessons, as does `restore`."""
         from ..store.backup import backup
 
-        return backup(self.config, path)
+        return backup(self.config, path, self.progress.note)
 
     def restore(self, path: Path, replace: bool) -> int:
         from ..store.backup import restore
 
-        lessons = restore(self.config, path, replace)
+        lessons = restore(self.config, path, replace, self.progress.note)
         self.refresh()  # a backup from an earlier version: running workers would not refit it
         self.people.have_reloaded()
         return lessons
@@ -170,6 +175,8 @@ class Site:
 
 
 def _outdated(revision: Revision, settings: Settings | None) -> str:
+    if revision.version == DAMAGED:
+        return "the stored model was damaged"
     if revision.version != version.current():
         return "" if version.is_newer(revision.version) else "mailfilter has been upgraded"
     return "the model settings have changed" * (settings not in (None, revision.settings))

@@ -1,15 +1,16 @@
 """Copy a store to one SQLite file and back, while it is in use and whichever database holds it."""
 
+import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..errors import UserError
-from . import files, schema
+from ..errors import DamageError, UserError
+from . import damage, files, schema
 from .connect import connect, connect_file
 from .database import Database
 from .replica import Replica
@@ -18,27 +19,48 @@ _TRANSIENT = ("changes", "nodes", "tickets")
 _IN_EVERY_FORMAT = {"ledger", "recent", "quarantine"}
 
 
-def backup(config: Config, path: Path) -> int:
-    """Returns the number of lessons."""
-    if path.exists() and (not path.is_file() or (path.stat().st_size and not _format(path))):
+def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
+    """Returns the number of lessons. Of a damaged store, it saves what is sound."""
+    earlier = path.is_file() and _format(path)
+    if path.exists() and not earlier and (not path.is_file() or path.stat().st_size):
         raise UserError(f"{path} exists and is not an earlier backup: name a new file")
     with files.replacing(path) as draft:
-        for part in schema.PARTS:
-            with (
-                closing(connect(config, part)) as live,
-                closing(connect_file(draft, part)) as copy,
-                live.transaction(write=False),
-                copy.transaction(write=True),
-            ):
-                _copy(live, copy)
-                if part == "ledger":
-                    lessons = _lessons(live)
+        losses = [text for part in schema.PARTS if (text := _save(config, part, draft))]
+        with closing(connect_file(draft, "ledger")) as saved:
+            lessons, untaught = _lessons(saved), not saved.value("SELECT next FROM numbering")
+        if earlier and untaught and _ask(path, "SELECT 1 FROM lessons LIMIT 1"):
+            raise UserError(
+                f"{path} has lessons, and the store in {config.state} has never had any: "
+                "restore that backup, or name a new file"
+            )
+        for text in losses:
+            note(f"warning: only what is sound is saved, as {text}")
+        if earlier and losses and not (spare := path.with_name(f"{path.name}.whole")).exists():
+            os.link(path, spare)
+            note(f"the earlier backup is now {spare}")
     return lessons
 
 
-def restore(config: Config, path: Path, replace: bool) -> int:
+def _save(config: Config, part: str, draft: Path) -> str:
+    """Returns the damage, if there is any."""
+    with closing(connect(config, part)) as live, closing(connect_file(draft, part)) as copy:
+        try:
+            with live.transaction(write=False), copy.transaction(write=True):
+                live.check()
+                _copy(live, copy)
+        except DamageError as error:
+            with copy.transaction(write=True):
+                if not damage.save_sound(Path(live.name), copy) and part == "ledger":
+                    raise
+            return str(error)
+    return ""
+
+
+def restore(config: Config, path: Path, replace: bool, note: Callable[[str], None]) -> int:
     """Replace the ledger. The other parts are added to what is there, so no mail is lost."""
     with _readable(config, path) as file:
+        for line in damage.mend(config, may_lose_ledger=True):
+            note(line)
         with closing(connect_file(file, "ledger")) as saved:
             lessons = _restore_ledger(config, saved, replace)
         for part in schema.PARTS.keys() - {"ledger"}:

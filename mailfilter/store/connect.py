@@ -12,6 +12,8 @@ from . import files, schema
 from .database import UPGRADE_TIMEOUT, Database
 from .sqlite import SQLite
 
+SLOWEST_QUERY = 4  # times what a message waits for the store
+
 
 def connect(config: Config, part: str) -> Database:
     folder = files.state_folder(config.state)
@@ -21,7 +23,7 @@ def connect(config: Config, part: str) -> Database:
         from .postgres import Postgres
     except ImportError:
         raise missing_extra("postgres") from None
-    return Postgres(config.store, part, _prepare)
+    return Postgres(config.store, part, _prepare, SLOWEST_QUERY * config.limits.store_timeout)
 
 
 def connect_file(path: Path, part: str) -> Database:

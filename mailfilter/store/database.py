@@ -72,18 +72,14 @@ class Database(ABC):
 
         `wait` is how many seconds it waits for its turn, if not LOCK_TIMEOUT.
         """
-        if wait:
-            self.wait_for_locks(wait)
         with self._guard():
-            self._begin(write, exclusive)
+            self._begin(write, exclusive, wait or LOCK_TIMEOUT)
         try:
             yield
         except BaseException:
             self.close()  # which rolls back, whatever state the connection is in
             raise
         self.query("COMMIT")
-        if wait:
-            self.wait_for_locks(LOCK_TIMEOUT)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -103,15 +99,16 @@ class Database(ABC):
     def has_table(self, table: str) -> bool: ...
 
     @abstractmethod
-    def wait_for_locks(self, seconds: float) -> None: ...
-
-    @abstractmethod
     def lock_schema(self) -> None:
         """Within a writing transaction, keep others from creating the tables that parts share."""
 
     @abstractmethod
-    def scrub(self) -> None:
+    def scrub(self, shrink: bool = False) -> None:
         """Leave no copy of deleted rows behind, as far as the database allows."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise DamageError if its files are not sound. Reads them all."""
 
     @abstractmethod
     def rewrite(self) -> None:
@@ -121,7 +118,6 @@ class Database(ABC):
         if self._connection is None:
             self._connection = self._connect()
             try:
-                self.wait_for_locks(LOCK_TIMEOUT)
                 self._prepare(self)
             except BaseException:
                 self.close()
@@ -134,7 +130,7 @@ class Database(ABC):
             yield
         except self.errors as error:
             self.close()
-            raise StoreError(f"cannot use {self.name}: {self._cause(error)}") from None
+            raise self._failure(error) from None
 
     def _dialect(self, sql: str) -> str:
         return sql
@@ -143,7 +139,7 @@ class Database(ABC):
     def _connect(self) -> Any: ...
 
     @abstractmethod
-    def _begin(self, write: bool, exclusive: bool) -> None: ...
+    def _begin(self, write: bool, exclusive: bool, wait: float) -> None: ...
 
     @abstractmethod
-    def _cause(self, error: Exception) -> str: ...
+    def _failure(self, error: Exception) -> StoreError: ...

@@ -8,7 +8,7 @@ from ..bayes.lessons import Lesson, Read, corrects
 from ..bayes.model import Model
 from ..bayes.tokens import TokenSet
 from ..errors import UserError
-from ..mail.excerpt import Excerpt
+from ..mail.excerpt import BLANK, Excerpt
 from ..mail.identity import likeness, neighbours
 from .database import Database
 
@@ -179,9 +179,9 @@ class Ledger:
         tokens = dict(ready)
         missing = [entry.digest for entry in entries if entry.digest not in tokens]
         for at in range(0, len(missing), _PAGE):
-            excerpts = self.excerpts(missing[at : at + _PAGE])
-            documents = (excerpt.document for excerpt in excerpts.values())
-            tokens.update(zip(excerpts, model.tokenizer.each(documents), strict=True))
+            excerpts = self.excerpts(page := missing[at : at + _PAGE])
+            documents = (excerpts.get(digest, BLANK).document for digest in page)
+            tokens.update(zip(page, model.tokenizer.each(documents), strict=True))
         lessons = []
         for x in entries:
             own = x.status == "self-taught"

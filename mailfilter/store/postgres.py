@@ -1,5 +1,11 @@
-"""The PostgreSQL dialect. No text that leaves this module holds the password."""
+"""The PostgreSQL dialect. No text that leaves this module holds the password.
 
+Nothing outlasts a transaction, neither a setting nor a prepared statement, so a pooler may hand the
+next one to another connection.
+"""
+
+import os
+import ssl
 from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -7,7 +13,7 @@ from urllib.parse import unquote
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..errors import UserError
+from ..errors import StoreError, UserError
 from . import schema
 from .database import Database, Row
 
@@ -23,13 +29,28 @@ _PATIENCE = {
 }
 
 
+_REWRITE_SECONDS = 3600
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A frozen server's kernel keeps the connection alive, so each answer has a deadline."""
+
+    patience = 0.0
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        return super().wait(gen, interval, timeout or self.patience)
+
+
 class Postgres(Database):
     errors = (psycopg.Error,)
     types = {"ROWKEY": "BIGINT", "TEXT": 'TEXT COLLATE "C"'}
     contains = "position(? in {}) > 0"
 
-    def __init__(self, url: str, part: str, prepare: Callable[[Database], None]) -> None:
+    def __init__(
+        self, url: str, part: str, prepare: Callable[[Database], None], patience: float
+    ) -> None:
         super().__init__(part, prepare)
+        self._patience = patience
         # libpq's complaints quote the URL, and it would take part of a password with a bare
         # @ or / in it for the host or the database.
         login = url.partition("://")[2].partition("?")[0].rpartition("@")[0]
@@ -62,34 +83,61 @@ class Postgres(Database):
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
         return bool(self.query(sql, table))
 
-    def wait_for_locks(self, seconds: float) -> None:
-        self.query(f"SET lock_timeout = {seconds * 1000:.0f}")
-
     def lock_schema(self) -> None:
         self.query(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, -1)")
 
-    def scrub(self) -> None:
+    def scrub(self, shrink: bool = False) -> None:
         """Left to the server's own vacuuming."""
+
+    def check(self) -> None:
+        """Left to the server's own checksums."""
 
     def rewrite(self) -> None:
         for table in schema.PARTS[self.part]:
-            self.query(f"VACUUM FULL {table}")
+            self._slow_query(f"VACUUM FULL {table}", _REWRITE_SECONDS)
 
     def _connect(self) -> Any:
-        connection = psycopg.connect(autocommit=True, **self._options)
-        connection.execute("SET default_transaction_isolation = 'read committed'")
+        options: dict[str, Any] = self._options | _authorities(self._options)
+        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
+        connection.patience = self._patience
         return connection
 
     def _dialect(self, sql: str) -> str:
         return sql.replace("?", "%s")
 
-    def _begin(self, write: bool, exclusive: bool) -> None:
-        self.query("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    def _begin(self, write: bool, exclusive: bool, wait: float) -> None:
+        level = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        sql = f"BEGIN ISOLATION LEVEL {level}; SET LOCAL lock_timeout = {wait * 1000:.0f}"
         if write and exclusive:
             lock = list(schema.PARTS).index(self.part)
-            self.query(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})")
+            sql += f"; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})"
+        self._slow_query(sql, wait * (write and exclusive))
 
-    def _cause(self, error: Exception) -> str:
+    def _slow_query(self, sql: str, seconds: float) -> None:
+        with self._guard():
+            connection = self._open()
+        connection.patience += seconds
+        self.query(sql)  # a failure ends the connection
+        connection.patience = self._patience
+
+    def _failure(self, error: Exception) -> StoreError:
         cause = str(error).partition("\n")[0]
-        password = self._options.get("password")
-        return cause.replace(password, "***") if password else cause
+        if type(error).__name__ == "_WaitTimeout":
+            cause = f"it has not answered for {self._patience:g} seconds"
+        if password := self._options.get("password"):
+            cause = cause.replace(password, "***")
+        if "certificate verify failed" in cause:
+            cause += "; add &sslrootcert=FILE to the URL, if the system does not know its authority"
+        return StoreError(f"cannot use {self.name}: {cause}")
+
+
+def _authorities(options: dict[str, Any]) -> dict[str, str]:
+    """libpq looks only in a home folder, which the service lacks; psycopg's own copy of it does
+    not know where the system's authorities are."""
+    mode = options.get("sslmode") or os.environ.get("PGSSLMODE")
+    named = options.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
+    own = named or os.path.exists(os.path.expanduser("~/.postgresql/root.crt"))
+    system = ssl.get_default_verify_paths().cafile
+    if system and (named == "system" or (mode == "verify-full" and not own)):
+        return {"sslrootcert": system, "sslmode": "verify-full"}
+    return {}

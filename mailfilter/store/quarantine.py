@@ -1,15 +1,17 @@
 """Whole messages that wait to be released. Nothing here expires by itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
+from zlib import crc32
 
-from msgspec import msgpack, structs
+from msgspec import DecodeError, msgpack, structs
 
 from ..config import Config
 from ..errors import StoreError
-from ..mail.envelope import Envelope
+from ..mail.envelope import Client, Envelope
 from .connect import connect
-from .records import Query, Record, Records, pack
+from .records import Query, Record, Records, pack, unpack
 
 
 class Held(NamedTuple):
@@ -17,12 +19,28 @@ class Held(NamedTuple):
     envelope: Envelope
     message: bytes
 
+    @property
+    def sound(self) -> bool:
+        whole = self.record.checksum in (0, crc32(self.message))
+        return whole and self.envelope.recipients == self.record.recipients
+
     def only(self, places: Sequence[int]) -> "Held":
         """For some of its recipients."""
         record = self.record.only(places)
-        rcpts = [self.envelope.rcpts[at] for at in places]
+        rcpts = [self.envelope.rcpts[at] for at in places if self.envelope.rcpts]
         envelope = structs.replace(self.envelope, recipients=record.recipients, rcpts=rcpts)
         return Held(record, envelope, self.message)
+
+
+def unpack_held(message_id: str, record: bytes, envelope: bytes, message: bytes) -> Held:
+    found = unpack(message_id, record)
+    return Held(found, _envelope(found, envelope), message)
+
+
+def _envelope(record: Record, data: bytes) -> Envelope:
+    with suppress(DecodeError, UnicodeDecodeError, TypeError):
+        return msgpack.decode(data, type=Envelope)
+    return Envelope(Client(), record.sender, b"")
 
 
 class Quarantine:
@@ -33,10 +51,11 @@ class Quarantine:
 
     def hold(self, held: Held) -> None:
         """Durable on return."""
+        record = structs.replace(held.record, checksum=crc32(held.message))
         with self.db.transaction(write=True):
             if self.usage()[1] + len(held.message) > self._capacity:
                 raise StoreError("the quarantine is full: delete some, or raise quarantine_size")
-            self._records.add([pack(held.record, msgpack.encode(held.envelope), held.message)])
+            self._records.add([pack(record, msgpack.encode(held.envelope), held.message)])
 
     def usage(self) -> tuple[int, int]:
         """Messages and bytes."""
@@ -55,20 +74,24 @@ class Quarantine:
 
     def get(self, message_id: str) -> Held | None:
         found = self._records.get(message_id, "envelope, message")
-        return Held(found[0], msgpack.decode(found[1], type=Envelope), found[2]) if found else None
+        return Held(found[0], _envelope(*found[:2]), found[2]) if found else None
 
-    def narrow(self, held: Held, places: Sequence[int]) -> None:
-        """Keep a message only for these of its recipients, if any."""
-        if not places:
-            self.delete([held.record.id])
-            return
-        record, envelope, _ = held.only(places)
+    def remove(self, message_id: str, recipients: Collection[str]) -> None:
+        """Keep a message only for its other recipients, if it has any."""
         with self.db.transaction(write=True):
-            self._records.replace(record)
-            sql = "UPDATE held SET envelope = ? WHERE id = ?"
-            self.db.query(sql, msgpack.encode(envelope), record.id)
+            if not (found := self._records.get(message_id, "envelope")):
+                return
+            held = Held(found[0], _envelope(*found), b"")
+            if left := [at for at, x in enumerate(held.record.recipients) if x not in recipients]:
+                record, envelope, _ = held.only(left)
+                self._records.replace(record)
+                sql = "UPDATE held SET envelope = ? WHERE id = ?"
+                self.db.query(sql, msgpack.encode(envelope), message_id)
+            else:
+                self._records.delete([message_id])
+        self.db.scrub(shrink=True)
 
     def delete(self, ids: Sequence[str]) -> None:
         with self.db.transaction(write=True):
             self._records.delete(ids)
-        self.db.scrub()
+        self.db.scrub(shrink=True)

@@ -11,7 +11,7 @@ from ..mail.excerpt import Excerpt
 from .connect import connect
 from .records import Packed, Query, Record, Records, first_id, time_of
 
-FLUSH_SECONDS = 0.25  # how long the daemon collects messages before it writes them
+FLUSH_SECONDS = 0.25  # how long the daemon collects messages after it has written some
 _OVERHEAD = 600  # bytes of a message's record and its index entries, beside its excerpt
 
 
@@ -27,7 +27,7 @@ class Recent:
 
     def expire(self) -> None:
         """Drop what is too old, and then the oldest until the rest fits."""
-        self._drop(first_id(self._oldest_time()))
+        dropped = self._drop(first_id(self._oldest_time()))
         count, size = self._records.usage()
         excess = size + count * _OVERHEAD - self._limits.recent_size
         sql = "SELECT id, size FROM received ORDER BY id LIMIT 5000"
@@ -35,7 +35,9 @@ class Recent:
             for last, size in oldest:  # noqa: B007
                 if (excess := excess - size - _OVERHEAD) <= 0:
                     break
-            self._drop(last)
+            dropped = self._drop(last)
+        if dropped:
+            self.db.scrub(shrink=True)
 
     def get(self, message_id: str) -> tuple[Record, Excerpt] | None:
         when = time_of(message_id)
@@ -47,6 +49,12 @@ class Recent:
             time.sleep(FLUSH_SECONDS / 2)
         found = self._records.get(message_id, "excerpt")
         return (found[0], Excerpt.unpack(found[1])) if found else None
+
+    def settle(self) -> None:
+        """Wait for the mail that a daemon has answered and not yet written."""
+        newest = self.db.value("SELECT max(id) FROM received")
+        if newest and time.time() - time_of(newest) < 4 * FLUSH_SECONDS:  # else it writes at once
+            time.sleep(1.2 * FLUSH_SECONDS)
 
     def find(self, query: Query) -> Iterator[Record]:
         """Newest first."""
@@ -96,7 +104,8 @@ class Recent:
     def _oldest_time(self) -> float:
         return time.time() - self._limits.recent_days * 86400
 
-    def _drop(self, last_id: str) -> None:
-        if self.db.query("SELECT 1 FROM received WHERE id <= ? LIMIT 1", last_id):
+    def _drop(self, last_id: str) -> bool:
+        if found := self.db.query("SELECT 1 FROM received WHERE id <= ? LIMIT 1", last_id):
             with self.db.transaction(write=True):
                 self._records.delete_through(last_id)
+        return bool(found)

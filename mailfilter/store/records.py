@@ -7,13 +7,14 @@ which repeats what a search may ask for. An id starts with its time, so it order
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import product
 from math import inf
 from random import getrandbits
 from typing import Literal
 
-from msgspec import Struct, msgpack, structs
+from msgspec import DecodeError, Struct, msgpack, structs
 
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Action, Decision
@@ -45,6 +46,7 @@ class Record(Struct, array_like=True):
     from_field: str = ""
     subject: str = ""
     others_say_spam: bool | None = None  # known only while we watch
+    checksum: int = 0  # of a held message
 
     @property
     def time(self) -> float:
@@ -113,6 +115,13 @@ def first_id(seconds: float) -> str:
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Record).decode
 
 
+def unpack(message_id: str, data: bytes) -> Record:
+    with suppress(DecodeError, UnicodeDecodeError, TypeError):
+        if (record := _decode(data)).id == message_id:
+            return record
+    return Record(message_id, "", "", [Delivery("")], subject="(its record is damaged)")
+
+
 class Packed(Struct, gc=False):
     """A message's rows."""
 
@@ -138,16 +147,15 @@ class Records:
     def get(self, message_id: str, columns: str) -> Row | None:
         """The record and these columns."""
         sql = f"SELECT record, {columns} FROM {self._table} WHERE id = ?"
-        return next(
-            ((_decode(data), *rest) for data, *rest in self._db.query(sql, message_id)), None
-        )
+        rows = self._db.query(sql, message_id)
+        return (unpack(message_id, rows[0][0]), *rows[0][1:]) if rows else None
 
     def find(self, query: Query) -> Iterator[Record]:
         """Newest first."""
         last = min(first_id(query.before), query.below)
         while ids := self._page(query, last):
             rows = self._db.among(f"SELECT id, record FROM {self._table} WHERE id IN (?)", ids)
-            yield from (_decode(data) for _, data in sorted(rows, reverse=True))
+            yield from (unpack(*row) for row in sorted(rows, reverse=True))
             if len(ids) < query.batch:
                 return
             last = ids[-1]
@@ -163,6 +171,13 @@ class Records:
         self._db.query(sql, _encode(record), record.id)
         self._db.query(f"DELETE FROM {self._deliveries} WHERE id = ?", record.id)
         self._db.insert(self._deliveries, _deliveries(record))
+
+    def reindex(self) -> None:
+        """Make the deliveries anew from the records."""
+        self._db.query(f"DELETE FROM {self._deliveries}")
+        for rows in self._db.pages(self._table, 20):
+            found = [x for row in rows for x in _deliveries(unpack(row[0], row[2]))]
+            self._db.insert(self._deliveries, found)
 
     def delete(self, ids: Sequence[str]) -> None:
         for table in (self._table, self._deliveries):

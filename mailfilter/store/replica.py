@@ -9,12 +9,12 @@ histories.
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import isnan, nan
 from pathlib import Path
 
 import numpy as np
-from msgspec import json, msgpack
+from msgspec import DecodeError, json
 
 from ..bayes import version
 from ..bayes.lessons import ROW, table_of
@@ -28,6 +28,7 @@ from . import files
 from .connect import connect
 from .database import Database, Row
 from .ledger import Ledger
+from .sealing import seal, unseal
 from .state import Difference, Revision, State, load_snapshot, save_snapshot
 from .undo import prune
 
@@ -35,11 +36,20 @@ from .undo import prune
 SNAPSHOT_ENTRIES, SNAPSHOT_BYTES = 32, 2**18
 
 
+DAMAGED = -1  # in place of the version that fitted the model, so that it is refitted
+_GARBLED = DecodeError, UnicodeDecodeError, TypeError
+
+
 def read_revision(db: Database) -> Revision:
-    for position, name, fitted_by, settings in db.query(
-        "SELECT position, revision, version, settings FROM model"
-    ):
-        return Revision(position, name, fitted_by, json.decode(settings, type=Settings))
+    sql = "SELECT position, revision, version, settings, notes FROM model"
+    for position, name, fitted_by, settings, notes in db.query(sql):
+        known = Settings()
+        try:
+            known = json.decode(settings, type=Settings)
+            json.decode(notes, type=dict[str, float])
+        except _GARBLED:
+            fitted_by = DAMAGED
+        return Revision(position, name, fitted_by, known)
     return Revision(version=version.current())
 
 
@@ -88,7 +98,7 @@ class Replica:
         new = Revision(old.position + 1, os.urandom(16), version.current(), model.settings)
         difference, large = Difference.between(before, model), True
         if before:
-            data = msgpack.encode(difference)
+            data = seal(difference)
             large = len(data) > SNAPSHOT_BYTES
             if large or new.position % 100 == 0:
                 prune(db, "changes")
@@ -129,17 +139,17 @@ class Replica:
         known = self._state
         if known and known.revision.id == revision.id:
             return known
-        if known and (steps := self._steps(known.revision, revision)) is not None:
-            return State(revision, _advanced(known.model.copy(), steps))
-        cached = load_snapshot(self.snapshot) if revision.id else None
-        if cached and (steps := self._steps(cached.revision, revision)) is not None:
-            self._saved = cached.revision.position
-            state = State(revision, _advanced(cached.model, steps))
-            if sum(map(len, steps)) <= SNAPSHOT_BYTES and len(steps) <= SNAPSHOT_ENTRIES:
+        with suppress(*_GARBLED):  # a damaged change; the lessons can still be counted
+            if known and (steps := self._steps(known.revision, revision)) is not None:
+                return State(revision, _advanced(known.model.copy(), steps))
+            cached = load_snapshot(self.snapshot) if revision.id else None
+            if cached and (steps := self._steps(cached.revision, revision)) is not None:
+                self._saved = cached.revision.position
+                state = State(revision, _advanced(cached.model, steps))
+                if sum(map(len, steps)) > SNAPSHOT_BYTES or len(steps) > SNAPSHOT_ENTRIES:
+                    self.save(state)
                 return state
-        else:
-            state = State(revision, self._recount(revision))
-        self.save(state)
+        self.save(state := State(revision, self._recount(revision)))
         return state
 
     def _steps(self, start: Revision, end: Revision) -> list[bytes] | None:
@@ -158,7 +168,8 @@ class Replica:
         """Sum the lessons, with their stored weights and our own tokenizer."""
         model = new_model(revision.settings)
         for notes, fingerprint in self.db.query("SELECT notes, fingerprint FROM model"):
-            model.notes, model.fingerprint = json.decode(notes), fingerprint
+            if revision.version != DAMAGED:
+                model.notes, model.fingerprint = json.decode(notes), fingerprint
         stored: list[list[Row]] = [[] for _ in model.tables]
         sizes: Counter[str] = Counter()
         for label, status, *row in self.db.query(
@@ -181,5 +192,5 @@ class Replica:
 
 def _advanced(model: Model, steps: list[bytes]) -> Model:
     for data in steps:
-        msgpack.decode(data, type=Difference).apply(model)
+        unseal(data, Difference).apply(model)
     return model

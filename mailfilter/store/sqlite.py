@@ -1,26 +1,30 @@
 """The SQLite dialect."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..errors import StoreError
+from ..errors import DamageError, StoreError
 from . import database, files
 from .database import Database, Row
 
 # Rows to a statement. Each statement hands the interpreter's lock to other threads and waits to
 # get it back; and only a few sizes occur, so that their compiled forms stay cached.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
+_PAGE_SIZE = "PRAGMA page_size = 16384"
+_SMALL = 256  # pages, of which a new copy takes milliseconds
+_MEND = (
+    "`mailfilter rebuild` saves what is sound in it, and `mailfilter restore` puts a backup back"
+)
 _ADVICE = {
     "SQLITE_BUSY": "another command is writing to it; try again when that has ended",
     "SQLITE_FULL": "free some disk space",
     "SQLITE_IOERR": "check the disk and its free space",
-    "SQLITE_CORRUPT": "move it and its -wal and -shm files away, and restore a backup",
-    "SQLITE_NOTADB": "move it and its -wal and -shm files away, and restore a backup",
     "SQLITE_CANTOPEN": "check its owner and mode with `mailfilter doctor`",
     "SQLITE_READONLY": "check its owner and mode with `mailfilter doctor`",
 }
@@ -57,17 +61,21 @@ class SQLite(Database):
     def has_table(self, table: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", table))
 
-    def wait_for_locks(self, seconds: float) -> None:
-        self.query(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
-
     def lock_schema(self) -> None:
         """A writer has the whole file."""
 
-    def scrub(self) -> None:
+    def scrub(self, shrink: bool = False) -> None:
         with suppress(StoreError):  # a long reader only puts this off until a later checkpoint
-            self.wait_for_locks(1)
+            self.query("PRAGMA busy_timeout = 1000")
+            pages, free = (self.value(f"PRAGMA {x}_count") for x in ("page", "freelist"))
+            if shrink and (pages < _SMALL or free > pages / 2):
+                self.query("VACUUM")
             self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-            self.wait_for_locks(database.LOCK_TIMEOUT)
+            self.query(f"PRAGMA busy_timeout = {database.LOCK_TIMEOUT * 1000:.0f}")
+
+    def check(self) -> None:
+        if self.value("PRAGMA integrity_check(1)") != "ok":
+            raise self._damaged("a page of it is not sound")
 
     def rewrite(self) -> None:
         self.query("VACUUM")
@@ -75,20 +83,30 @@ class SQLite(Database):
             raise StoreError(f"another process keeps reading {self.name}; try again")
 
     def _connect(self) -> sqlite3.Connection:
-        files.create(self.path)
+        if self._live and not self.path.exists():
+            self._create()
+        elif self._live and self.part != "recent" and not self.path.stat().st_size:
+            raise self._damaged("it is empty")  # SQLite would take it for a new one
         connection = sqlite3.connect(
             self.path, database.LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
         )
-        # Recent mail is a convenience: it need not wait for the disk, nor be wiped from it.
-        lasting = self.part != "recent"
-        connection.execute(f"PRAGMA synchronous = {'FULL' if lasting else 'NORMAL'}")
-        connection.execute(f"PRAGMA secure_delete = {'ON' if lasting else 'FAST'}")
+        # Recent mail is a convenience, and need not wait for the disk.
+        connection.execute(f"PRAGMA synchronous = {'NORMAL' if self.part == 'recent' else 'FULL'}")
+        connection.execute("PRAGMA secure_delete = ON")
         connection.execute("PRAGMA journal_size_limit = 16777216")
-        connection.execute("PRAGMA page_size = 16384")
+        connection.execute(_PAGE_SIZE)
         if self._live:
-            _retry(connection, "PRAGMA journal_mode = WAL")
+            _retry(connection, "PRAGMA journal_mode = WAL", database.LOCK_TIMEOUT)
         self._inode = self.path.stat().st_ino
         return connection
+
+    def _create(self) -> None:
+        """It appears with its first page, so an empty file is always a damaged one."""
+        with files.scratch(self.path) as draft:
+            with closing(sqlite3.connect(draft)) as connection:
+                connection.executescript(f"{_PAGE_SIZE}; PRAGMA journal_mode = WAL")
+            with suppress(FileExistsError):
+                os.link(draft, self.path)
 
     def _open(self) -> Any:
         # What is written to a file that has been moved away or replaced, nobody would read.
@@ -97,24 +115,29 @@ class SQLite(Database):
             self.close()
         return super()._open()
 
-    def _begin(self, write: bool, exclusive: bool) -> None:
+    def _begin(self, write: bool, exclusive: bool, wait: float) -> None:
         if write:
-            _retry(self._open(), "BEGIN IMMEDIATE")
+            _retry(self._open(), "BEGIN IMMEDIATE", wait)
         else:
             self.query("BEGIN")
 
-    def _cause(self, error: Exception) -> str:
-        advice = _ADVICE.get("_".join(getattr(error, "sqlite_errorname", "").split("_")[:2]))
-        return f"{error}; {advice}" if advice else str(error)
+    def _failure(self, error: Exception) -> StoreError:
+        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB") or "Could not decode" in str(error):
+            return self._damaged(str(error).partition(" with text")[0])
+        advice = f"; {_ADVICE[name]}" if name in _ADVICE else ""
+        return StoreError(f"cannot use {self.name}: {error}{advice}")
+
+    def _damaged(self, how: str) -> DamageError:
+        return DamageError(f"{self.name} is damaged: {how}; {_MEND}")
 
 
-def _retry(connection: sqlite3.Connection, statement: str) -> None:
-    """Run a statement that needs the write lock, waiting as long as the connection may.
+def _retry(connection: sqlite3.Connection, statement: str, wait: float) -> None:
+    """Run a statement that needs the write lock, waiting so many seconds for it.
 
     SQLite's own waiting asks ever less often, so newcomers overtake and a writer can starve.
     Here, whoever has waited longest asks most often.
     """
-    (patience,) = connection.execute("PRAGMA busy_timeout").fetchone()
     connection.execute("PRAGMA busy_timeout = 0")
     started = time.monotonic()
     try:
@@ -124,8 +147,8 @@ def _retry(connection: sqlite3.Connection, statement: str) -> None:
                 return
             except sqlite3.OperationalError as error:
                 waited = time.monotonic() - started
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited * 1000 > patience:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or waited > wait:
                     raise
             time.sleep(0.002 + 0.04 / (1 + 4 * waited))
     finally:
-        connection.execute(f"PRAGMA busy_timeout = {patience}")
+        connection.execute(f"PRAGMA busy_timeout = {database.LOCK_TIMEOUT * 1000:.0f}")

@@ -19,6 +19,7 @@ from ..bayes.methods import new_model
 from ..bayes.model import Model
 from ..bayes.settings import Settings
 from . import files
+from .sealing import Sealed
 
 
 class Revision(Struct, frozen=True):
@@ -37,7 +38,7 @@ class State(NamedTuple):
     model: Model
 
 
-class Difference(Struct):
+class Difference(Sealed):
     sizes: dict[str, int]
     fingerprint: int
     notes: dict[str, float]

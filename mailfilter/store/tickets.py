@@ -2,13 +2,14 @@
 
 import secrets
 import time
+from collections.abc import Collection
 from hashlib import sha256
 from typing import Literal
 
 from ..config import Config
 from .connect import connect
 
-Kind = Literal["release", "link", "session"]
+Kind = Literal["release", "link", "session", "claim"]
 
 
 class Tickets:
@@ -21,6 +22,15 @@ class Tickets:
             self.db.query("DELETE FROM tickets WHERE expires < ?", now)
             self.db.insert("tickets", [(_hash(ticket), owner.encode(), kind, now + seconds)])
         return ticket
+
+    def claim(self, names: Collection[str], seconds: float) -> bool:
+        """Take all these for that long, unless someone has any of them."""
+        hashes, now = list(map(_hash, names)), time.time()
+        with self.db.transaction(write=True):
+            self.db.query("DELETE FROM tickets WHERE expires < ?", now)
+            if free := not self.db.among("SELECT 1 FROM tickets WHERE hash IN (?)", hashes):
+                self.db.insert("tickets", [(x, b"", "claim", now + seconds) for x in hashes])
+        return free
 
     def owner(self, kind: Kind, ticket: str) -> str | None:
         """None unless it is valid."""
@@ -38,11 +48,13 @@ class Tickets:
 
     def revoke_all(self, owner: str) -> int:
         """Their links and sessions. Returns how many were valid."""
-        sql = "DELETE FROM tickets WHERE owner = ? AND kind != 'release' RETURNING expires"
+        sql = (
+            "DELETE FROM tickets WHERE owner = ? AND kind IN ('link', 'session') RETURNING expires"
+        )
         return sum(end > time.time() for (end,) in self.db.query(sql, owner.encode()))
 
-    def revoke(self, ticket: str) -> None:
-        self.db.query("DELETE FROM tickets WHERE hash = ?", _hash(ticket))
+    def revoke(self, *tickets: str) -> None:
+        self.db.among("DELETE FROM tickets WHERE hash IN (?)", list(map(_hash, tickets)))
 
 
 def _hash(ticket: str) -> bytes:

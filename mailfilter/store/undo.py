@@ -1,12 +1,20 @@
 """The trainer's undo log, in the store."""
 
-from msgspec import msgpack
+from msgspec import DecodeError
+from msgspec.structs import astuple
 
 from ..bayes.training import Step
 from .database import Database
+from .sealing import Sealed, seal, unseal
 
 # How far back undo is exact, and how far a reader may lag and still follow.
 ENTRIES, BYTES = 5000, 32 * 2**20
+
+
+class _Stored(Sealed):
+    fingerprint: int
+    notes: dict[str, float]
+    rows: bytes
 
 
 class StoredUndoLog:
@@ -15,7 +23,7 @@ class StoredUndoLog:
 
     def push(self, step: Step) -> None:
         position = (self._db.value("SELECT max(position) FROM undo") or 0) + 1
-        data = msgpack.encode(step)
+        data = seal(_Stored(*astuple(step)))
         if len(data) > BYTES // 100 or position % 100 == 0:
             prune(self._db, "undo")
         self._db.insert("undo", [(position, step.fingerprint, len(data), data)])
@@ -26,7 +34,10 @@ class StoredUndoLog:
             return []
         rows = self._db.query("SELECT data FROM undo WHERE position >= ? ORDER BY position", first)
         self._db.query("DELETE FROM undo WHERE position >= ?", first)
-        return [msgpack.decode(data, type=Step) for (data,) in rows]
+        try:
+            return [Step(*astuple(unseal(data, _Stored))[:-1]) for (data,) in rows]
+        except (DecodeError, UnicodeDecodeError):  # damaged, so this undo is not exact
+            return []
 
 
 def prune(db: Database, table: str) -> None:

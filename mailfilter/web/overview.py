@@ -34,7 +34,9 @@ class Checkup:
     def findings(self, config: Config) -> Findings | None:
         if not self._latest or (self._latest.done() and time.monotonic() > self._due):
             self._due = time.monotonic() + self.FRESH_SECONDS
-            self._latest = self._thread.submit(lambda: list(doctor.examine(Site(config))))
+            self._latest = self._thread.submit(
+                lambda: list(doctor.examine(Site(config), thorough=False))
+            )
         if wait([self._latest], 1 if self._known is None else 0.1).done:
             self._known = [pair for pair in self._latest.result() if pair[1].level != "ok"]
         return self._known

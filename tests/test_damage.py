@@ -1,0 +1,217 @@
+"""A damaged store: it is named, and what is sound is saved and served."""
+
+import sqlite3
+from contextlib import closing
+from random import Random
+
+import mail
+import pytest
+from harness import id_in, until
+from mail import HAM, SPAM
+
+from mailfilter import config as configuration
+from mailfilter.store import damage
+from mailfilter.store.connect import connect
+
+PAGE = 16384
+
+
+def database(site, part):
+    return closing(connect(configuration.load(site.config), part))
+
+
+def zero(site, part, *numbers):
+    """Pages count from 1."""
+    with database(site, part) as db:
+        db.scrub()
+    with (site.state / f"{part}.db").open("r+b") as file:
+        for number in numbers:
+            file.seek((number - 1) * PAGE)
+            file.write(bytes(PAGE))
+
+
+def pages(site, part, table, kind="leaf"):
+    with closing(sqlite3.connect(site.state / f"{part}.db")) as db:
+        sql = "SELECT pageno, ncell FROM dbstat WHERE name = ? AND pagetype = ? ORDER BY path"
+        return dict(db.execute(sql, (table, kind)).fetchall())
+
+
+def problems(site):
+    lines = site.attempt("doctor").out.splitlines()
+    return [x for x in lines if x.split()[:2] == ["problem", "store"]]
+
+
+def judges_well(site):
+    return [x["verdict"] for x in site.classify(HAM, SPAM)] == ["ham", "spam"]
+
+
+def test_an_empty_ledger_is_an_error_and_overwrites_no_backup(site):
+    site.train()
+    site.run("backup", backup := site.path(".db"))
+    saved = backup.read_bytes()
+    with database(site, "ledger") as db:
+        db.scrub()
+    (site.state / "ledger.db").write_bytes(b"")
+    for argv in (["status"], ["learn", "ham", site.file(HAM)], ["backup", backup], ["rebuild"]):
+        assert "ledger.db" in site.error(*argv)
+    assert "it is empty" in problems(site)[0] and backup.read_bytes() == saved
+    site.run("restore", backup)
+    assert site.lessons() == {"ham": 40, "spam": 40} and not problems(site)
+
+
+def test_a_store_that_has_vanished_overwrites_no_backup(site, new_site):
+    site.train()
+    site.run("backup", backup := site.path(".db"))
+    assert "has never had any" in new_site().error("backup", backup)
+
+
+@pytest.mark.parametrize("way", ["rebuild", "restore", "start"])
+def test_zeroed_pages_cost_only_the_lessons_on_them(site, upstream, way):
+    site.train(200)
+    site.run("backup", backup := site.path(".db"))
+    leaves = pages(site, "ledger", "messages")
+    chosen = list(leaves)[2], list(leaves)[-3]
+    zero(site, "ledger", *chosen)
+    assert "ledger.db is damaged" in problems(site)[0]
+    if way == "restore":
+        assert "only what is sound" in site.attempt("backup", backup).err
+        assert backup.with_name(f"{backup.name}.whole").exists()
+        site.run("restore", backup, "--yes")
+    elif way == "start":
+        (site.state / "model.snapshot").unlink(missing_ok=True)
+        site.serve().send(SPAM)
+        assert b"X-Spam-Flag" in upstream.messages[0]
+    else:
+        site.run("rebuild")
+    assert sum(site.lessons().values()) == 400 - sum(map(leaves.get, chosen))
+    assert not problems(site) and judges_well(site)
+    assert len(list(site.state.glob("ledger.db.damaged-*"))) == 1
+    site.learn("ham", [HAM])
+
+
+def test_whichever_page_is_zeroed_a_rebuild_leaves_a_sound_store(site):
+    site.train(60)
+    site.learn("spam", [mail.message("ham", 1)])
+    with database(site, "ledger") as db:
+        db.scrub()
+    path = site.state / "ledger.db"
+    whole = path.read_bytes()
+    for number in range(2, len(whole) // PAGE + 1):
+        for file in site.state.glob("ledger.db*"):
+            file.unlink()
+        path.write_bytes(whole[: (number - 1) * PAGE] + bytes(PAGE) + whole[number * PAGE :])
+        site.run("backup", site.path(".db"))
+        site.run("rebuild")
+        assert not list(damage.examine(configuration.load(site.config))), number
+        site.learn("ham", [HAM, mail.message("ham", 1)])
+
+
+def test_damaged_recent_and_held_mail_is_mended_under_a_running_daemon(site, upstream):
+    site.train()
+    daemon = site.serve(quarantine_above=0.25)
+    for _, raw in mail.mixed(100, start=100):
+        daemon.send(raw)
+    daemon.stop()
+    held, lost = len(site.json("quarantine", "list")), {}
+    for part, table in (("recent", "received"), ("quarantine", "held")):
+        number, lost[part] = list(pages(site, part, table).items())[1]
+        zero(site, part, number, *list(pages(site, part, f"{table}_for"))[:1])
+    assert len(problems(site)) == 2
+    daemon = site.serve()
+    site.run("backup", site.path(".db"))
+    site.run("rebuild")
+    assert len(site.json("recent", "--limit", 0)) == 200 - lost["recent"]
+    assert len(site.json("quarantine", "list")) == held - lost["quarantine"]
+    message_id = id_in(daemon.send(SPAM))
+    until(lambda: message_id in site.run("recent"))
+    assert message_id in site.run("quarantine", "list") and not problems(site)
+
+
+def test_a_file_of_which_nothing_can_be_read_is_set_aside(site):
+    site.train()
+    site.run("recent")
+    zero(site, "recent", 1)
+    assert "recent.db" in problems(site)[0]
+    site.run("backup", site.path(".db"))
+    assert "nothing in" in site.attempt("rebuild").err and not problems(site)
+
+
+@pytest.mark.parametrize("column", ["settings", "notes"])
+def test_a_bad_byte_in_the_head_makes_for_a_refit(any_site, upstream, column):
+    any_site.train()
+    scores = any_site.scores()
+    with database(any_site, "ledger") as db:
+        data = db.value(f"SELECT {column} FROM model")
+        db.query(f"UPDATE model SET {column} = ?", data[:3] + b"\xff" + data[4:])
+    any_site.run("backup", any_site.path(".db"))
+    assert "head is damaged" in problems(any_site)[0]
+    any_site.serve().send(SPAM)
+    assert b"X-Spam-Flag" in upstream.messages[0] and any_site.scores() == scores
+
+
+def test_a_bad_byte_in_an_excerpt_costs_that_lesson_only(any_site):
+    any_site.train()
+    with database(any_site, "ledger") as db:
+        sql = "SELECT digest, excerpt FROM messages JOIN lessons ON message = digest WHERE id = 7"
+        ((digest, data),) = db.query(sql)
+        db.query(
+            "UPDATE messages SET excerpt = ? WHERE digest = ?",
+            data[:30] + b"\xff" + data[31:],
+            digest,
+        )
+    (any_site.state / "model.snapshot").unlink(missing_ok=True)
+    assert "lesson 7 is damaged" in problems(any_site)[0] and judges_well(any_site)
+    for argv in (["lessons", "--suspect"], ["words"], ["backup", any_site.path(".db")]):
+        any_site.run(*argv)
+    assert "forgot 1 lesson" in any_site.attempt("rebuild").err
+    assert sum(any_site.lessons().values()) == 79 and not problems(any_site)
+
+
+@pytest.mark.parametrize("table", ["changes", "undo", "messages"])
+def test_no_bad_byte_in_what_the_model_is_made_from_stops_it(site, table):
+    site.train()
+    random, (key, column) = (
+        Random(0),
+        ("digest", "excerpt") if table == "messages" else ("position", "data"),
+    )
+    for number in range(12):
+        site.learn("spam", [raw := mail.message("ham", 100 + number)])
+        with database(site, "ledger") as db:
+            name, data = db.query(f"SELECT {key}, {column} FROM {table} ORDER BY rowid DESC")[0]
+            at = random.randrange(min(len(data), 200))
+            bad = data[:at] + bytes([random.randrange(256)]) + data[at + 1 :]
+            db.query(f"UPDATE {table} SET {column} = ? WHERE {key} = ?", bad, name)
+        site.run("forget", site.file(raw))
+        assert all(abs(score) < 10 for score in site.scores())
+
+
+@pytest.mark.parametrize("column", ["record", "envelope", "message"])
+def test_a_damaged_held_message_is_named_and_not_delivered(any_site, upstream, column):
+    any_site.train()
+    message_id = id_in(any_site.serve(quarantine_above=0.25).send(SPAM))
+    with database(any_site, "quarantine") as db:
+        db.query(f"UPDATE held SET {column} = ?", b"?" + db.value(f"SELECT {column} FROM held")[1:])
+    assert message_id in problems(any_site)[0] and message_id in any_site.run("quarantine", "list")
+    assert "damaged" in any_site.error("quarantine", "release", message_id)
+    assert SPAM[1:].decode() in any_site.run("quarantine", "show", message_id, "--raw")
+    any_site.run("quarantine", "delete", message_id)
+    assert not upstream.messages and not problems(any_site)
+
+
+def holds(site, text):
+    return any(text in file.read_bytes() for file in site.state.glob("*.db*"))
+
+
+def test_expired_and_deleted_mail_is_gone_from_the_files_which_shrink(site):
+    site.train()
+    daemon = site.serve(quarantine_above=100)
+    for number in range(20):
+        daemon.send(
+            mail.message("ham", number, f"confidential {mail.GTUBE}") + b"confidential\r\n" * 30_000
+        )
+    daemon.stop()
+    assert holds(site, b"confidential")
+    site.run("quarantine", "delete", "--since", "1d", "--yes")
+    daemon = site.serve(limits={"recent_days": 1e-9})
+    until(lambda: not holds(site, b"confidential"))
+    assert (site.state / "quarantine.db").stat().st_size < 2**20
