@@ -6,7 +6,7 @@ import re
 import socket
 
 import pytest
-from harness import Client, stuffed, without_stamp
+from harness import Client, id_in, stuffed, without_stamp
 from hypothesis import given
 from hypothesis import strategies as st
 from mail import HAM, mixed
@@ -122,9 +122,11 @@ def explode(*_, **__):
     raise RuntimeError("secret detail")
 
 
-async def test_a_message_that_cannot_be_scored_is_relayed(served, upstream, monkeypatch):
+async def test_a_message_that_cannot_be_scored_is_relayed(served, site, upstream, monkeypatch):
     monkeypatch.setattr("mailfilter.service.filtering.take_excerpt", explode)
-    assert (await asyncio.to_thread(served[1].send, HAM)).startswith("250")
+    assert (reply := await asyncio.to_thread(served[1].send, HAM)).startswith("250")
+    await served[0].handler._filter._recorder.flush()
+    assert [(x["id"], x["verdict"]) for x in site.json("recent")] == [(id_in(reply), "unscored")]
     assert b"X-Spam-Status: No, score=0.00" in upstream.messages[0]
     assert b"verdict=unscored" in upstream.messages[0]
 

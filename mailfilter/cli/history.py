@@ -16,7 +16,9 @@ from .records import filters, record_fields, show_records
 
 
 def recent(args: Namespace) -> None:
-    records = map(record_fields, open_site(args).recent.find(filters(args)))
+    site = open_site(args)
+    site.recent.settle()
+    records = map(record_fields, site.recent.find(filters(args)))
     show_records(list(islice(records, args.limit or None)), args.json, "no recent mail matches")
     if next(records, None):
         note("there is more; see --limit")

@@ -38,12 +38,12 @@ def quarantine(args: Namespace) -> int:
         site.quarantine.delete(ids)
         say(f"deleted {plural(len(ids), 'message')}")
     else:
-        return max(_release(site, message_id, teacher(args)) for message_id in ids)
+        return max(_release(site, message_id, args) for message_id in ids)
     return 0
 
 
-def _release(site: Site, message_id: str, source: str) -> int:
-    problems = service.release(site, message_id, source)
+def _release(site: Site, message_id: str, args: Namespace) -> int:
+    problems = service.release(site, message_id, teacher(args), insist=args.yes)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
     say(f"released {message_id} and learned it as ham")

@@ -1,10 +1,17 @@
 """The open connections of one process: who gets in, and their deadlines."""
 
+import resource
 from collections import Counter
 from time import monotonic
 from typing import Protocol
 
+from .. import log
 from ..config.schema import Limits
+
+# Descriptors. With none left, a client could not even be told to try again.
+RESERVED = 300  # for the store, the sandbox, the DNS and metrics
+PER_CONNECTION = 4  # itself, the upstream, and a large message's file and its map
+WARN_SECONDS = 60.0
 
 
 class Connection(Protocol):
@@ -26,7 +33,11 @@ class Connection(Protocol):
 
 class Connections:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self._limits, self._warned = limits, -WARN_SECONDS
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        room = max(descriptors - RESERVED, descriptors // 4) // PER_CONNECTION
+        self._most = min(limits.connections, room)
+        self._advice = "limits.connections" if room >= limits.connections else "LimitNOFILE"
         self._open: dict[Connection, str | None] = {}  # and the address that each counts against
         self._per_client: Counter[str | None] = Counter()
 
@@ -38,7 +49,10 @@ class Connections:
         if address and self._per_client[address] >= self._limits.connections_per_client:
             connection.hang_up(b"421 4.7.0 Too many connections from your address\r\n")
             return
-        if connection not in self._open and len(self) >= self._limits.connections:
+        if connection not in self._open and len(self) >= self._most:
+            if monotonic() > self._warned + WARN_SECONDS:
+                self._warned = monotonic()
+                log.warning(f"all {self._most:,} connections are taken; raise {self._advice}")
             # The client that has been idle longest makes room, so idlers lock nobody out.
             idlers = [other for other in self._open if other.waiting and other.connected]
             leaving = min(idlers, key=lambda other: other.progressed, default=connection)

@@ -25,7 +25,7 @@ from ..judging.self_learning import may_teach
 from ..mail import signatures
 from ..mail.authentication import UNKNOWN
 from ..mail.envelope import Client, Envelope
-from ..mail.excerpt import Excerpt, take_excerpt
+from ..mail.excerpt import BLANK, Excerpt, take_excerpt
 from ..mail.headers import Field, others_say_spam
 from ..mail.mime import Raw, read_part, unload
 from ..mail.outgoing import Outgoing, logged_in, outgoing
@@ -60,7 +60,7 @@ class Passage(Struct):
     record: Record
     started: float
     places: Sequence[int]  # on the envelope, of the recipients that are no feedback address
-    excerpt: Excerpt | None = None
+    excerpt: Excerpt = BLANK
     outgoing: Outgoing | None = None
     cause: str = ""  # of a failure, for the log
 
@@ -154,6 +154,12 @@ class Filter:
     def fields(self, passage: Passage, decision: Decision) -> list[Field]:
         return header_fields.fields(passage.record.id, decision, self._config.watch)
 
+    async def read(self, passage: Passage, raw: Raw) -> Excerpt:
+        """Take its excerpt for recent mail, as `judge` does."""
+        excerpt = passage.excerpt = await self._read(raw)
+        passage.record.from_field, passage.record.subject = excerpt.from_field, excerpt.subject
+        return excerpt
+
     async def judge(
         self, passage: Passage, raw: Raw, apart: bool = False, advice: bool = False
     ) -> list[Copy]:
@@ -239,7 +245,7 @@ class Filter:
             contacts.add(facts)
             self._recorder.add_facts(facts)
         self._recorder.count(record)
-        if passage.excerpt:
+        if passage.places and outcome != "sent" and not passage.outgoing:
             self._recorder.add(record, passage.excerpt)
             if self.self_learning.on and may_teach([x.decision for x in record.deliveries]):
                 self.self_learning.offer(passage.excerpt, record.client, record.sender)
@@ -252,17 +258,16 @@ class Filter:
         return error.cause if isinstance(error, SmtpError) else log.describe(error)
 
     async def _decide(self, passage: Passage, raw: Raw, recipients: list[str]) -> list[Decision]:
-        record, envelope, found = passage.record, passage.envelope, UNKNOWN
+        envelope, found = passage.envelope, UNKNOWN
         together = await self._scorer.gather(envelope.client)
-        excerpt = await self._read(raw)
+        excerpt = await self.read(passage, raw)
         case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), together)
         if case.needs_authentication:
             contacts = self._follower.judge.contacts
             found = await self._authenticator.check(raw, excerpt.author, envelope, contacts)
         if found.author == "fail":  # so that a report of it counts against nobody's address
-            excerpt = structs.replace(excerpt, author=structs.replace(excerpt.author, forged=True))
-        passage.excerpt = excerpt
-        record.from_field, record.subject = excerpt.from_field, excerpt.subject
+            author = structs.replace(excerpt.author, forged=True)
+            passage.excerpt = structs.replace(excerpt, author=author)
         return case.decide(found)
 
     async def _read(self, raw: Raw, delivered: bool = False) -> Excerpt:

@@ -42,7 +42,7 @@ def message(site: Site, pasted: str, user: str = "") -> tuple[Record, Excerpt]:
     if found and (places := site.places(found[0], user)):
         return found[0].only(places), found[1]
     days = config.limits.recent_days
-    kept = f"it is kept for {days:g} days" if days else "limits.recent_days is 0"
+    kept = f"incoming mail is kept for {days:g} days" if days else "limits.recent_days is 0"
     where = "your recent mail" if user else f"the recent mail of {config.state}"
     raise NotFoundError(f"{message_id} is not in {where}; {kept}")
 

@@ -77,6 +77,9 @@ class Peer(asyncio.Protocol):
             cast(asyncio.Transport, self.transport).pause_reading()
             return
         self.deadline = monotonic() + self._patience
+        if self.transport and self.transport.get_write_buffer_size() > 2**20:
+            self.hang_up()  # it sends, but never reads
+            return
         try:
             self.received(data)
         except Exception as error:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from ..errors import NotFoundError, UserError
+from ..errors import NotFoundError, StoreError, UserError
 from ..judging.signals import RELEASED
 from ..mail.excerpt import take_excerpt
+from ..relay.replies import Reply
 from ..store.quarantine import Held
 from ..store.records import clean_id
 from . import header_fields, reporting, sending
 from .site import Site
+
+CLAIM_DAYS = 30
 
 
 def held_ids(site: Site, pasted: Sequence[str]) -> list[str]:
@@ -30,16 +33,18 @@ def get(site: Site, message_id: str, user: str = "") -> Held:
     return held
 
 
-def release(site: Site, message_id: str, source: str, user: str = "") -> list[str]:
+def release(
+    site: Site, message_id: str, source: str, user: str = "", insist: bool = False
+) -> list[str]:
     """Deliver it with its original envelope, to one user or to all, and learn it as ham.
 
     It stays for each recipient whom the upstream has not taken; returns why.
     """
     sending.check_route(site, "a release")
-    required = site.judge().thresholds().tag
-    with site.alone("release"):  # or two commands could each deliver a copy
-        held = get(site, message_id, user)
-        problems = _deliver(site, held, user, required)
+    held = get(site, message_id, user)
+    if not (held.sound or (insist and held.envelope.rcpts)):
+        raise UserError(f"{message_id} is damaged in the store; see `mailfilter quarantine show`")
+    problems = _deliver_once(site, held.only(site.places(held.record, user)), user, insist)
     excerpt = take_excerpt(held.message, site.config.subject_tags, delivered=False)
     try:
         if not excerpt.empty:
@@ -53,36 +58,48 @@ def release(site: Site, message_id: str, source: str, user: str = "") -> list[st
 
 def discard(site: Site, message_id: str, user: str = "") -> None:
     """One user's copy, or all."""
-    with site.alone("release"):
-        held = get(site, message_id, user)
-        _drop(site, held, site.places(held.record, user))
+    record = get(site, message_id, user).record
+    site.quarantine.remove(message_id, record.only(site.places(record, user)).recipients)
 
 
-def _deliver(site: Site, held: Held, user: str, required: float) -> list[str]:
-    places = site.places(held.record, user)
-    record, envelope, raw = held.only(places)
+def _deliver_once(site: Site, held: Held, user: str, insist: bool) -> list[str]:
+    """Each copy is claimed in the store first, and stays claimed unless it surely did not go. So
+    neither a second node nor a failure to remove it afterwards sends it again."""
+    message_id, required = held.record.id, site.judge().thresholds().tag
+    claims = {to: f"{message_id} {to}" for to in held.record.recipients}
+    if not (site.tickets.claim(claims.values(), CLAIM_DAYS * 86400) or insist):
+        advice = "" if user else "; delete it, or add --yes to send it again"
+        raise UserError(f"{message_id} has been handed to the mail server already{advice}")
+    try:
+        replies = _send(site, held, required)
+    except UserError as error:
+        site.tickets.revoke(*claims.values())
+        cause = "the mail server does not take it now; try again later" if user else error
+        raise UserError(f"{message_id} stays in the quarantine: {cause}") from None
+    answers = list(zip(held.record.recipients, replies, strict=True))
+    sent, problems = (
+        {to for to, x in answers if x.ok},
+        [f"{to}: {x}" for to, x in answers if not x.ok],
+    )
+    site.tickets.revoke(*(claims[to] for to in claims.keys() - sent))
+    if not sent:
+        raise UserError(f"{message_id} stays in the quarantine: {'; '.join(problems)}")
+    try:
+        site.quarantine.remove(message_id, sent)
+    except StoreError as error:
+        raise StoreError(f"{message_id} was released, but is still listed: {error}") from None
+    return problems
+
+
+def _send(site: Site, held: Held, required: float) -> list[Reply]:
+    record, envelope, raw = held
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
     decision = structs.replace(
         record.main.decision, required=required, signals=(RELEASED,), **rescue
     )
     fields = header_fields.fields(record.id, decision)
     fields.append(header_fields.received(record.id, envelope.client, site.config.hostname))
-    try:
-        replies = sending.send(site, envelope, raw, fields)
-    except UserError as error:
-        cause = "the mail server does not take it now; try again later" if user else error
-        raise UserError(f"{record.id} stays in the quarantine: {cause}") from None
-    problems = [
-        f"{to}: {x}" for to, x in zip(envelope.recipients, replies, strict=True) if not x.ok
-    ]
-    if len(problems) == len(replies):
-        raise UserError(f"{record.id} stays in the quarantine: {'; '.join(problems)}")
-    _drop(site, held, [at for at, reply in zip(places, replies, strict=True) if reply.ok])
-    return problems
-
-
-def _drop(site: Site, held: Held, places: Sequence[int]) -> None:
-    site.quarantine.narrow(held, sorted(set(range(len(held.record.deliveries))) - set(places)))
+    return sending.send(site, envelope, raw, fields)
 
 
 def _not_held(message_id: str) -> UserError:

@@ -37,6 +37,7 @@ class Recorder:
         self._check_every = max(1, config.limits.recent_size // 100_000)
         self._tidied, self._reported = 0.0, -1
         self._failing = False
+        self._news = asyncio.Event()
 
     def add(self, record: Record, excerpt: Excerpt) -> None:
         if len(self._waiting) >= MAX_WAITING:
@@ -44,6 +45,7 @@ class Recorder:
         elif self._on:
             # Packed here: Python in the thread would keep taking the interpreter from the loop.
             self._waiting.append(pack(record, excerpt.pack()))
+            self._news.set()
 
     def count(self, record: Record) -> None:
         for key in fates(record):
@@ -54,8 +56,15 @@ class Recorder:
 
     async def run(self) -> None:
         while True:
+            busy = bool(self._waiting)
             await self.flush()
-            await asyncio.sleep(FLUSH_SECONDS)
+            if busy or self._failing:
+                await asyncio.sleep(FLUSH_SECONDS)
+                continue
+            self._news.clear()
+            with suppress(TimeoutError):  # after a pause, a message is written at once
+                if not self._waiting:
+                    await asyncio.wait_for(self._news.wait(), FLUSH_SECONDS)
 
     async def flush(self) -> None:
         batch, self._waiting = self._waiting, []
@@ -71,9 +80,11 @@ class Recorder:
                 loop.run_in_executor(self._thread, self._write, batch, counted, due)
             )
             self._failing = False
-        except UserError as error:
+        except Exception as error:
             if not self._failing:
-                log.warning(f"{error}; mail flows, but may be missing from recent mail")
+                log.warning(
+                    f"{log.describe(error)}; mail flows, but may be missing from recent mail"
+                )
             self._failing = True
             self._counted += counted
             self._row[Count.RECENT_DROPPED] += max(0, len(batch) + len(self._waiting) - MAX_WAITING)

@@ -17,7 +17,7 @@ from msgspec import DecodeError, Struct, msgpack
 
 from .. import log
 from ..config import Config
-from ..errors import StoreError, UserError
+from ..errors import StoreError
 from ..mail.excerpt import Excerpt
 from ..store import files
 from . import reporting, teaching
@@ -58,7 +58,7 @@ class ReportQueue:
                 failing = False
             except Exception as error:
                 if not failing:
-                    cause = str(error) if isinstance(error, UserError) else log.describe(error)
+                    cause = log.describe(error)
                     log.warning(f"{cause}; users' reports wait in {self._folder}")
                 failing = True
             with suppress(TimeoutError):

@@ -27,7 +27,9 @@ class Review:
         recent = islice(site.recent.messages(Query(since=since)), CANDIDATES)
         distinct = list({excerpt.digest: (record, excerpt) for record, excerpt in recent}.values())
         taught = Taught(self._model)
-        self._messages = [pair for pair in distinct if taught.side(pair[1]) is None]
+        self._messages = [
+            pair for pair in distinct if taught.side(pair[1]) is None and not pair[1].empty
+        ]
         self.answered: list[int] = []
         self.question: Question | None = None
         if self._messages:

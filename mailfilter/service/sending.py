@@ -1,10 +1,11 @@
 """Hand the mail server a message that is not to be judged: one that is released, or our own."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import structs
 
-from ..errors import UserError
+from ..errors import StoreError, UserError
 from ..mail.envelope import Envelope
 from ..mail.headers import Field, Message
 from ..relay.replies import Reply, SmtpError
@@ -34,4 +35,5 @@ def send(site: Site, envelope: Envelope, raw: bytes, fields: Sequence[Field] = (
         raise UserError(f"upstream: {error}") from None
     finally:
         if ticket:
-            site.tickets.revoke(ticket)
+            with suppress(StoreError):  # it expires, and the caller must hear what was sent
+                site.tickets.revoke(ticket)

@@ -59,6 +59,7 @@ class Handler:
         except HeaderTooLargeError:
             raise SmtpError("552 5.3.4 Header too large") from None
         if message.hops > self._config.limits.hops:  # RFC 5321 §6.3
+            await self._filter.read(passage, raw)
             raise SmtpError("554 5.4.6 Too many hops")
         replies: dict[int, Reply] = {}
         for copy in await self._filter.judge(passage, raw, self._apart):
