@@ -3,13 +3,14 @@
 import socket
 import ssl
 import struct
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Client
 from mail import HAM, SURE_SPAM
-from programs import require
+from programs import program, require
 
 from mailfilter import config as configuration
 from mailfilter.relay.upstream import tls_context
@@ -187,3 +188,31 @@ def test_a_proxy_header_that_says_local_names_no_client(site, upstream):
     header = b"\r\n\r\n\0\r\nQUIT\n\x20\x11\0\x0c" + addresses
     assert daemon.client(first=header).send(HAM).startswith("250")
     assert b"192.0.2.7" not in upstream.messages[0]
+
+
+def test_a_plain_openssl_authority_is_accepted_where_python_is_strict(
+    tmp_path, monkeypatch, site, upstream
+):
+    def openssl(words):
+        subprocess.run(
+            [program("openssl"), *words.split()], cwd=tmp_path, check=True, capture_output=True
+        )
+
+    def strict(*arguments, **options):  # as from Python 3.13 on
+        context = usual(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    key = "req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    openssl(f"{key} -x509 -subj /CN=authority -keyout ca.key -out ca.pem")
+    openssl(f"{key} -subj /CN=mx -addext subjectAltName=IP:127.0.0.1 -keyout mx.key -out mx.csr")
+    openssl("x509 -req -in mx.csr -CA ca.pem -CAkey ca.key -copy_extensions copy -out mx.pem")
+    upstream.tls, usual = (
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH),
+        ssl.create_default_context,
+    )
+    upstream.tls.load_cert_chain(tmp_path / "mx.pem", tmp_path / "mx.key")
+    upstream.extensions.append("STARTTLS")
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    site.configure(upstream_tls=True, upstream_ca_file=str(tmp_path / "ca.pem"))
+    assert f"{upstream.url} offers" in site.attempt("doctor").out

@@ -142,6 +142,7 @@ COMMANDS = {
         _arg("--workers", "processes; 0 for one per core", "N", type=int),
         _THRESHOLDS[2],
         _arg("--check", "only check the config and the certificate"),
+        _arg("--reload", "have that daemon reload, and fail if it cannot", "PID", type=at_least(1)),
     ]),
     "learn": Command("teach", "teach messages as ham, spam or another label", [
         _arg("label", "ham, spam, newsletter, phishing, ...", "LABEL", nargs="?"),

@@ -22,7 +22,7 @@ Next:
 
 def serve(args: Namespace) -> int:
     from .. import log
-    from ..daemon import listeners
+    from ..daemon import listeners, reloading
     from ..daemon.supervisor import Supervisor, check
 
     file = configuration.find_file(args.config)
@@ -35,8 +35,10 @@ def serve(args: Namespace) -> int:
             raise UserError(f"{file}: upstream: name the mail server, like smtp://127.0.0.1:10026")
         return config
 
-    if args.check:
+    if args.check or args.reload:
         check(config := load(), config.listeners)
+        if args.reload:
+            reloading.request(args.reload, config.state)
         return 0
     supervisor = Supervisor(load, from_file=bool(file))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from socket import socket
+    from ssl import SSLContext
 
 LOOPBACK = ("127.0.0.0/8", "::1")
 
@@ -76,3 +77,13 @@ def within(texts: list[str]) -> Callable[[str], bool]:
         return bool(address) and any(ip_address(address) in network for network in ranges)
 
     return test
+
+
+def trusting(ca_file: str | None) -> "SSLContext":
+    """For a client: it trusts this authority, or else the system's."""
+    import ssl
+
+    context = ssl.create_default_context(cafile=ca_file)
+    if ca_file:  # Python 3.13 wants extensions that a plain `openssl req -x509` leaves out
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

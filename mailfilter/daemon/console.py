@@ -1,12 +1,15 @@
 """The console's process. It shares only the store with those that carry mail."""
 
+import asyncio
 import os
 import select
 import threading
 from contextlib import suppress
 from itertools import chain
+from time import monotonic
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from .. import log
 from ..config.network import endpoint
@@ -17,6 +20,35 @@ from .listeners import endpoint_of
 from .setup import Setup
 
 MAX_CONNECTIONS = 200
+REQUEST_SECONDS = 60
+
+
+class _Connection(H11Protocol):
+    """uvicorn waits for a request for ever, so idlers would take all connections."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._since = monotonic()
+        self._timer = self.loop.call_later(REQUEST_SECONDS, self._expire)
+        if len(self.connections) >= MAX_CONNECTIONS:
+            idlers = [x for x in self.connections if isinstance(x, _Connection) and x._idle]
+            longest = min(idlers, key=lambda x: x._since)
+            self.connections.discard(longest)
+            longest.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    @property
+    def _idle(self) -> bool:
+        return not self.cycle or self.cycle.response_complete or self.cycle.more_body
+
+    def _expire(self) -> None:
+        if self._idle:
+            self.transport.abort()
+        else:
+            self._timer = self.loop.call_later(REQUEST_SECONDS, self._expire)
 
 
 def run(setup: Setup, lifeline: int) -> None:
@@ -42,7 +74,7 @@ def run(setup: Setup, lifeline: int) -> None:
         server_header=False,
         ws="none",
         lifespan="off",
-        limit_concurrency=MAX_CONNECTIONS,
+        http=_Connection,
         timeout_graceful_shutdown=int(config.limits.drain_timeout),
     )
     uvicorn.Server(settings).run([setup.web])

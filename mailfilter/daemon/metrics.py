@@ -2,17 +2,22 @@
 
 import asyncio
 import socket
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from socketserver import BaseServer
+from typing import Any
 from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ..counters import Count, Counters
+from ..safe import printable
+
+MAX_CLIENTS = 16  # each takes a thread and a descriptor
 
 _VERDICTS = (Count.HAM, Count.UNSURE, Count.SPAM, Count.UNTRAINED, Count.UNSCORED)
 _OUTCOMES = [Count(count) for count in range(Count.DELIVERED, Count.SENT + 1)]
@@ -21,6 +26,7 @@ _COUNTERS = {
     Count.SECONDS: ("message_seconds", "Time from a message's last byte to our answer"),
     Count.UPSTREAM_ERRORS: ("upstream_errors", "Failures to reach or hear the upstream"),
     Count.RECENT_DROPPED: ("recent_dropped", "Messages that could not be kept as recent mail"),
+    Count.LOG_DROPPED: ("log_lines_dropped", "Lines that the log did not take"),
     Count.RESTARTS: ("worker_restarts", "Workers that died and were replaced"),
 }
 
@@ -71,16 +77,32 @@ class MetricsServer(ThreadingHTTPServer):
 
     timeout = 0  # another worker may have taken the connection
 
-    def __init__(self, sock: socket.socket, metrics: Metrics) -> None:
+    def __init__(
+        self, sock: socket.socket, metrics: Metrics, trouble: Callable[[], Coroutine[Any, Any, str]]
+    ) -> None:
         registry = CollectorRegistry()
         registry.register(metrics)
         BaseServer.__init__(self, sock.getsockname(), _Handler.factory(registry))
-        self.socket = sock
+        self.socket, self._trouble, self._loop = sock, trouble, asyncio.get_running_loop()
+        self._room = threading.Semaphore(MAX_CLIENTS)
         sock.setblocking(False)
-        asyncio.get_running_loop().add_reader(sock.fileno(), self.handle_request)
+        self._loop.add_reader(sock.fileno(), self.handle_request)
+
+    def trouble(self) -> str:
+        """Why mail does not flow, if it does not."""
+        return asyncio.run_coroutine_threadsafe(self._trouble(), self._loop).result(10)
+
+    def verify_request(self, *_: object) -> bool:
+        return self._room.acquire(blocking=False)
+
+    def finish_request(self, *request: Any) -> None:
+        try:
+            super().finish_request(*request)
+        finally:
+            self._room.release()
 
     def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self.socket.fileno())
+        self._loop.remove_reader(self.socket.fileno())
 
     def handle_error(self, *_: object) -> None:
         """A client that leaves early is no news."""
@@ -88,15 +110,17 @@ class MetricsServer(ThreadingHTTPServer):
 
 class _Handler(MetricsHandler):
     timeout = 5
+    server: MetricsServer
 
     def do_GET(self) -> None:
         match urlsplit(self.path).path:
             case "/metrics":
                 super().do_GET()
             case "/health":
-                self.send_response(HTTPStatus.OK)
+                trouble = self.server.trouble()
+                self.send_response(HTTPStatus.SERVICE_UNAVAILABLE if trouble else HTTPStatus.OK)
                 self.send_header("Content-Type", "text/plain")
                 self.end_headers()
-                self.wfile.write(b"ok\n")
+                self.wfile.write(f"{printable(trouble) or 'ok'}\n".encode())
             case _:
                 self.send_error(HTTPStatus.NOT_FOUND, explain="See /metrics and /health")

@@ -22,7 +22,7 @@ from ..counters import ROWS, Count, Counters
 from ..errors import UserError
 from ..service import serving
 from ..store.files import state_folder
-from . import listeners, systemd
+from . import listeners, reloading, systemd
 from .setup import Setup
 
 if TYPE_CHECKING:
@@ -100,22 +100,24 @@ class Supervisor:
 
     def _reload(self) -> None:
         systemd.notify("RELOADING=1")
+        config = old = self.setup.config
         try:
-            config, old = self._load(), self.setup.config
+            config = self._load()
             for key in ("listen", "milter", "spamd", "metrics", "web", "state"):
                 if getattr(config, key) != getattr(old, key):
-                    raise UserError(f"{key}: changing this needs a restart")
+                    raise UserError(f"{key}: changing this needs `systemctl restart mailfilter`")
             setup = self.setup._replace(config=config, tls=check(config, self._endpoints))
         except UserError as error:
-            self._keep_old(str(error))
+            self._keep_old(config, str(error))
             return
         self._signal(signal.SIGTERM, lambda other: other is self._next and other is not self.setup)
         self._next = setup
         self._staff(setup)
 
-    def _keep_old(self, cause: str) -> None:
-        log.error(f"{cause}; the old config stays in use")
+    def _keep_old(self, new: Config, cause: str) -> None:
+        log.error(failure := f"{cause}; the old config stays in use")
         systemd.notify("READY=1")
+        reloading.answer(new.state, failure)
 
     def _switch(self, setup: Setup, ready: Callable[[], None]) -> None:
         self._signal(signal.SIGUSR1, lambda other: other is not setup)
@@ -124,6 +126,7 @@ class Supervisor:
         else:
             self._end_consoles()
             log.info("reloaded")
+            reloading.answer(setup.config.state)
         self.setup, self._next = setup, None
         systemd.notify("READY=1")
 
@@ -156,7 +159,7 @@ class Supervisor:
                     return False
                 self._signal(signal.SIGTERM, lambda other: other is self._next)
                 self._next = None
-                self._keep_old("a worker could not start")
+                self._keep_old(setup.config, "a worker could not start, and the log says why")
             elif setup is self.setup and not self._stopping:
                 code = os.waitstatus_to_exitcode(ended[1])
                 log.error(f"worker {ended[0]} ended with status {code}; starting another")
@@ -223,6 +226,6 @@ class Supervisor:
             job()
             status = 0
         except BaseException as error:
-            log.error(str(error) if isinstance(error, UserError) else log.describe(error))
+            log.error(log.describe(error))
         finally:
             os._exit(status)

@@ -18,6 +18,7 @@ import uvloop
 
 from .. import log
 from ..counters import Count, Counters
+from ..mail.envelope import own_client
 from ..service.filtering import Filter
 from ..service.follower import Follower
 from ..service.peers import Front
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ..smtp.proxy import Proxy
 
 SWEEP_SECONDS = 0.25
+HEALTH_SECONDS = 3
 
 
 class Listener(Protocol):
@@ -108,6 +110,7 @@ class Worker:
     def _sweep(self) -> None:
         self._row[Count.HEARTBEAT] = monotonic()
         self._row[Count.SESSIONS] = len(self._connections)
+        self._row[Count.LOG_DROPPED] += log.take_dropped()
         self._connections.sweep()
         if self._proxy:
             self._proxy.sweep()
@@ -123,7 +126,13 @@ class Worker:
         from .metrics import Metrics, MetricsServer
 
         metrics = Metrics(self._counters, lambda: self._follower.judge.model.sizes)
-        self._listeners.append(MetricsServer(sock, metrics))
+        self._listeners.append(MetricsServer(sock, metrics, self._trouble))
+
+    async def _trouble(self) -> str:
+        if not (upstream := self._proxy and self._proxy.upstream):
+            return ""
+        cause = await upstream.trouble(own_client(self._setup.config.hostname), HEALTH_SECONDS)
+        return cause and f"upstream {upstream.name}: {cause}"
 
 
 async def _listen(session: Callable[[], asyncio.Protocol], sock: socket.socket) -> asyncio.Server:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from time import monotonic
 
 from ..config import Config
+from ..config.network import trusting
 from ..errors import UserError
 from ..mail.envelope import Client
 from .link import Link
@@ -28,6 +29,7 @@ class Upstream:
         self._idle: list[tuple[Link, float]] = []
         self._greetings: dict[Link, float] = {}  # that we wait for, and since when
         self._tls = tls_context(config)
+        self._used = 0  # transactions
 
     async def take(self, client: Client) -> Link:
         for at in reversed(range(len(self._idle))):
@@ -38,6 +40,7 @@ class Upstream:
     def give_back(self, link: Link) -> None:
         """Take back a link that is between transactions."""
         link.uses += 1
+        self._used += 1
         spent = link.uses >= MAX_USES or (link.client and link.client.forwarded)
         # A server with few processes greets the next connection only when one of these ends.
         if link.quiet and not (spent or self._greetings) and len(self._idle) < IDLE_LINKS:
@@ -52,6 +55,18 @@ class Upstream:
         """Learn the extensions, if the server is there."""
         with suppress(UpstreamError):
             self.give_back(await self.open(client))
+
+    async def trouble(self, client: Client, seconds: float) -> str:
+        """Why it takes no mail just now, if it does not."""
+        used = self._used
+        try:
+            async with asyncio.timeout(seconds):
+                (await self.open(client)).close()
+        except UpstreamError as error:
+            return error.cause
+        except TimeoutError:  # its processes may all be busy with our mail
+            return "it does not answer" * (used == self._used)
+        return ""
 
     def part(self, client: Client) -> None:
         """Close the links that only this client could have used."""
@@ -103,6 +118,9 @@ class Upstream:
         self._links.add(link)
         try:
             await self._greet(link, client)
+        except asyncio.CancelledError:
+            link.abort("nobody waits for it")
+            raise
         except (UpstreamError, OSError) as error:
             link.abort(str(error))
             raise UpstreamError(str(error) or "the TLS handshake failed") from None
@@ -157,7 +175,7 @@ def tls_context(config: Config) -> ssl.SSLContext | None:
         not config.upstream_endpoint.local if config.upstream_tls is None else config.upstream_tls
     )
     try:
-        return ssl.create_default_context(cafile=config.upstream_ca_file) if wanted else None
+        return trusting(config.upstream_ca_file) if wanted else None
     except OSError as error:
         raise UserError(
             f"upstream_ca_file: cannot load {config.upstream_ca_file}: {error}"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from ..config.network import trusting
 from ..errors import UserError, missing_extra
 from .folders import Folder, Listed
 from .mail_files import Message
@@ -74,7 +75,7 @@ class Account:
             raise missing_extra("imap") from None
         try:
             if not self._box:
-                context = ssl.create_default_context(cafile=self._ca_file)
+                context = trusting(self._ca_file)
                 self._box = MailBox(self._host, self._port, TIMEOUT, ssl_context=context)
                 self._box.login_utf8(self.user, self._password, initial_folder=None)
             yield self._box

@@ -1,0 +1,168 @@
+"""Mail flows, once and whole, while the parts around it stall or run out."""
+
+import re
+import socket
+import subprocess
+import threading
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import HOST, MAILFILTER, free_port, id_in, until
+from mail import HAM, SPAM
+from web import Company
+
+from mailfilter.daemon import console
+from mailfilter.errors import StoreError
+from mailfilter.store.quarantine import Quarantine
+
+
+def get(port, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        return 200, opener.open(f"http://{HOST}:{port}{path}").read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+@pytest.fixture
+def held(any_site):
+    any_site.train()
+    return id_in(any_site.serve(quarantine_above=0.25).send(SPAM))
+
+
+def test_a_release_that_cannot_be_noted_is_not_sent_again(any_site, upstream, held, monkeypatch):
+    def full(*_):
+        raise StoreError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Quarantine, "remove", full)
+        assert "was released, but is still listed" in any_site.error("quarantine", "release", held)
+        assert "already" in any_site.error("quarantine", "release", held)
+    assert "already" in any_site.error("quarantine", "release", held)
+    assert len(upstream.messages) == 1
+    any_site.run("quarantine", "release", held, "--yes")
+    assert len(upstream.messages) == 2 and not any_site.json("quarantine", "list")
+
+
+@pytest.mark.parametrize("size", [1000, 40_000, 100_000, 200_000])
+def test_a_release_on_a_full_disk_gives_one_copy(site, upstream, size):
+    site.train()
+    held = id_in(site.serve(quarantine_above=0.25).send(SPAM + b"\r\n" * 100_000))
+    argv = ["prlimit", f"--fsize={size}", *MAILFILTER, "--config", site.config]
+    for _ in range(3):
+        done = subprocess.run([*argv, "quarantine", "release", held], capture_output=True)
+        assert b"Traceback" not in done.stderr
+    site.attempt("quarantine", "release", held)
+    assert len(upstream.messages) == 1
+
+
+def test_nodes_that_release_at_once_send_one_copy(new_site, postgres, upstream):
+    url = postgres.new_database()
+    sites = [new_site(store=url) for _ in range(2)]
+    sites[0].train()
+    held, going = id_in(sites[0].serve(quarantine_above=0.25).send(SPAM)), threading.Event()
+    upstream.script["."] = lambda: going.wait(30) and None
+    with subprocess.Popen(
+        [*MAILFILTER, "--config", sites[0].config, "quarantine", "release", held]
+    ):
+        until(lambda: b"DATA" in upstream.commands)
+        assert "already" in sites[1].error("quarantine", "release", held)
+        going.set()
+    assert len(upstream.messages) == 1 and not sites[1].json("quarantine", "list")
+
+
+def test_a_release_that_was_refused_can_be_tried_again(any_site, upstream, held):
+    for step in ("connect", "RCPT", "."):
+        upstream.script = {step: "451 4.0.0 later"}
+        assert "stays in the quarantine" in any_site.error("quarantine", "release", held)
+    upstream.script = {}
+    any_site.run("quarantine", "release", held)
+    assert len(upstream.messages) == 1
+
+
+def test_health_tells_of_an_upstream_that_is_down_or_silent(site, upstream):
+    site.serve(metrics=f"{HOST}:{(port := free_port())}").send(HAM)
+    assert get(port, "/health") == (200, "ok\n")
+    upstream.script["connect"] = "silence"
+    assert get(port, "/health") == (503, f"upstream {upstream.url}: it does not answer\n")
+    upstream.stop()
+    status, text = get(port, "/health")
+    assert status == 503 and "cannot connect" in text
+
+
+def test_an_upstream_with_few_slots_serves_many_clients(site, upstream):
+    slots, converse = threading.Semaphore(3), upstream.RequestHandlerClass.converse
+
+    class Scarce(upstream.RequestHandlerClass):
+        def converse(self):
+            with slots:
+                converse(self)
+
+    upstream.RequestHandlerClass = Scarce
+    daemon, everyone = site.serve(limits={"upstream_timeout": 10}), threading.Barrier(40)
+
+    def send(_):
+        client = daemon.client()
+        everyone.wait()
+        return [client.send(HAM)[:3] for _ in range(3)]
+
+    with ThreadPoolExecutor(40) as pool:
+        assert list(pool.map(send, range(40))) == [["250"] * 3] * 40
+
+
+def test_more_clients_than_descriptors_are_told_421(site):
+    site.configure(metrics=f"{HOST}:{(port := free_port())}")
+    daemon = site.start(
+        "serve", command=["prlimit", "--nofile=128", *MAILFILTER, "--config", site.config]
+    )
+    crowd = [socket.create_connection((HOST, daemon.port), 30) for _ in range(300)]
+    crowd += [socket.create_connection((HOST, port), 30) for _ in range(100)]
+    assert daemon.send(HAM).startswith("250") and "raise LimitNOFILE" in daemon.log
+    for sock in crowd[:280]:
+        assert re.search(rb"(^|\n)421 ", sock.makefile("rb").read())
+    for sock in crowd:
+        sock.close()
+    until(lambda: _answers(port))
+
+
+def _answers(port):
+    try:
+        return get(port, "/metrics")[0] == 200
+    except OSError:
+        return False
+
+
+def test_idlers_do_not_lock_the_console(site):
+    company = Company(site)
+    crowd = [
+        socket.create_connection((HOST, company.port)) for _ in range(console.MAX_CONNECTIONS + 50)
+    ]
+    for sock in crowd[-100:]:
+        sock.sendall(b"GET / HTT")
+    assert company.visitor().get("/held").status == 200
+    for sock in crowd:
+        sock.close()
+
+
+def test_a_reload_fails_aloud_unless_it_is_applied(site):
+    daemon = site.serve()
+    argv = ["serve", "--reload", daemon.process.pid]
+    site.configure(listen=f"{HOST}:{free_port()}")
+    assert "listen: changing this needs `systemctl restart" in site.error(*argv)
+    site.configure(listen=f"{HOST}:0", model={"stop_words": "missing"})
+    assert "could not start" in site.error(*argv)
+    site.configure(model={}, subject_tag="[SPAM]")
+    site.run(*argv)
+    assert "reloaded" in daemon.log and daemon.stop() == 0
+    assert "is not running" in site.error(*argv)
+
+
+def test_a_refused_message_is_found_by_its_id_straight_away(any_site):
+    daemon = any_site.serve(limits={"hops": 1, "message_size": 10_000})
+    for raw, code in [(b"Received: x\r\n" * 2 + HAM, "554"), (HAM * 100, "552"), (HAM, "250")]:
+        assert (reply := daemon.send(raw)).startswith(code)
+        argv = [*MAILFILTER, "--config", any_site.config, "recent"]
+        assert id_in(reply) in subprocess.check_output(argv, text=True)
+        assert id_in(reply) in any_site.run("explain", "--id", id_in(reply))
+    assert [bool(x["subject"]) for x in any_site.json("recent")] == [True, False, True]
