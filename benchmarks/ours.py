@@ -108,6 +108,7 @@ def check(port, raw):
     """Ask by the spamd protocol."""
     with socket.create_connection((HOST, port), 60) as client:
         client.sendall(b"CHECK SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (len(raw), raw))
+        client.shutdown(socket.SHUT_WR)
         if b"EX_OK" not in (answer := client.makefile("rb").read()):
             sys.exit(f"the server said {answer}")
 

@@ -236,7 +236,7 @@ class Postfix:
             f"{HOST}:{self.port} inet n - n - - smtpd\npostlog unix-dgram n - n - 1 postlogd\n"
             + "".join(
                 f"{name} unix {'n' if name in ('cleanup', 'qmgr') else '-'} - n - "
-                f"{1 if name in ('qmgr', 'anvil') else '-'} {program or name}\n"
+                f"{1 if name in ('qmgr', 'anvil') else 0} {program or name}\n"
                 for name, _, program in (service.partition(":") for service in services.split())
             )
         )
