@@ -46,10 +46,10 @@ def cpu_seconds(pids):
     return total
 
 
-def megabytes(pids):
-    """Resident memory, summed over the processes."""
-    texts = [Path(f"/proc/{m}/status").read_text() for pid in pids for m in family(pid)]
-    return sum(int(kib) for text in texts for kib in re.findall(r"VmRSS:\s+(\d+)", text)) / 1024
+def megabytes(pids, kind="Rss"):
+    """Resident memory, summed over the processes. Pss counts a page that they share only once."""
+    texts = [Path(f"/proc/{m}/smaps_rollup").read_text() for pid in pids for m in family(pid)]
+    return sum(int(kib) for text in texts for kib in re.findall(rf"\n{kind}:\s+(\d+)", text)) / 1024
 
 
 class Lab(contextlib.ExitStack):

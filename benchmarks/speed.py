@@ -84,7 +84,9 @@ def daemons(lab, mail):
     ]
     show([["per CPU-second", "mailfilter", "rspamd", "× rspamd"], *rows])
     print(f"\nSpamAssassin's spamd: {rates['SpamAssassin']:.0f} per CPU-second")
-    print(f"memory: {megabytes(pids):.0f} MB; rspamd and Redis {megabytes(rspamd.pids):.0f} MB\n")
+    for name, own in (("mailfilter", pids), ("rspamd and Redis", rspamd.pids)):
+        print(f"{name}: RSS {megabytes(own):.0f} MB, PSS {megabytes(own, 'Pss'):.0f} MB")
+    print()
 
 
 def commands(lab, mail):

@@ -4,6 +4,7 @@ It is built from facts, each of which says one thing of a subject for one owner.
 the whole site, and an empty value takes a fact back.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -42,7 +43,7 @@ class Contacts:
         self.domains = KnownDomains()
         self._tastes: dict[int, bool] = {}
         # The many facts without a value are kept as hashes, eight bytes each in sorted order.
-        self._sorted = np.sort(np.fromiter(filter(None, map(self._note, facts)), np.int64))
+        self._sorted = np.sort(np.fromiter(filter(None, map(self._note, facts)), np.int64)).data
         self._newer: set[int] = set()
 
     def add(self, facts: Iterable[Fact]) -> None:
@@ -67,8 +68,8 @@ class Contacts:
         return any(self._has(hash(sent_subject(x, address))) for x in message_ids)
 
     def _has(self, key: int) -> bool:
-        at = int(self._sorted.searchsorted(key))
-        return key in self._newer or (at < len(self._sorted) and self._sorted.item(at) == key)
+        at = bisect_left(self._sorted, key)
+        return key in self._newer or (at < len(self._sorted) and self._sorted[at] == key)
 
     def _note(self, fact: Fact) -> int | None:
         topic, subject, owner, value, _ = fact

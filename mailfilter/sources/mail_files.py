@@ -62,7 +62,7 @@ class Message(Struct):
 def read_file(path: str, skip: Skip, single: bool = False) -> Iterator[Message]:
     """`-` is standard input. A `single` message may stand behind a separator, but is not split."""
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb", 4096) as file:
             start = file.read(CHUNK // 16)
             usual = start[:1].isalpha() and not start.startswith(_UNUSUAL) and b"\n" in start
             if usual and len(start) < CHUNK // 16 and not _binary(start):

@@ -40,6 +40,7 @@ _ATTRIBUTES = {
     "hidden", "popover", "open", "color", "size", "text",
     "bgcolor", "background", "display", "visibility", "opacity"
 }  # fmt: skip
+_STYLING = {"style", "href", *_ATTRIBUTES}
 _LINK = (("href", ""),)
 
 Hints = tuple[tuple[str, str], ...]  # the attributes that bear on a look
@@ -67,14 +68,21 @@ class Cascade:
             if (tag := node.tag or "") in _UNRENDERED:
                 look = None
             elif look and not look.gone and tag[0] != "-":
-                look, parts = self._styled(look, node, tag)
+                attributes, parts = node.attributes, tag in DISPLAY
+                if (
+                    self._sheets.entries
+                    or tag in _HAVE_DEFAULTS
+                    or not _STYLING.isdisjoint(attributes)
+                ):
+                    look, parts = self._styled(look, node, tag, attributes)
                 block = node.mem_id if parts else block
             found = known[node.mem_id] = look, block
         return found
 
-    def _styled(self, parent: Look, node: LexborNode, tag: str) -> tuple[Look, bool]:
-        attributes, rules = node.attributes, NO_RULES
-        style = attributes.get("style") or ""
+    def _styled(
+        self, parent: Look, node: LexborNode, tag: str, attributes: dict[str, str | None]
+    ) -> tuple[Look, bool]:
+        style, rules = attributes.get("style") or "", NO_RULES
         if self._sheets.entries:
             rules = self._sheets.applying(node, tag, attributes.get("class"), attributes.get("id"))
         hints: Hints = _LINK if tag == "a" and "href" in attributes else ()
