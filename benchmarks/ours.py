@@ -21,6 +21,15 @@ def write_index(lab, mail):
     return folder / "index"
 
 
+def write_maildir(lab, mail):
+    inbox = lab.folder()
+    for name in ("new", "cur", ".Junk/new", ".Junk/cur"):
+        (inbox / name).mkdir(parents=True)
+    for number, (raw, spam) in enumerate(mail):
+        (inbox / (".Junk" * spam) / "cur" / f"{number}:2,S").write_bytes(raw)
+    return inbox
+
+
 def cost(work):
     """The CPU seconds of the commands that `work` runs."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -230,6 +230,7 @@ class Postfix:
             f"maillog_file = {home}/log\nmyhostname = mx.example.com\nmynetworks = {HOST}\n"
             "inet_protocols = ipv4\nalias_maps =\nsmtpd_peername_lookup = no\nin_flow_delay = 0\n"
             f"smtpd_milters = inet:{HOST}:{milter}\ndefault_transport = discard\n"
+            "message_size_limit = 0\nmailbox_size_limit = 0\n"
         )
         services = "rewrite:trivial-rewrite cleanup qmgr discard anvil proxymap bounce trace:bounce"
         (home / "master.cf").write_text(

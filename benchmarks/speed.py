@@ -13,7 +13,7 @@ from random import Random
 from statistics import median
 
 from corpus import Modern, index_lines, read_index, show
-from ours import Site, check, cost, in_parallel, rate, send_all, write_index
+from ours import Site, check, cost, in_parallel, rate, send_all, write_index, write_maildir
 from peers import (
     HOST,
     Bogofilter,
@@ -105,15 +105,7 @@ def commands(lab, mail):
             run(*bogofilter.argv, flag, "-b", data=paths(index, label))
         return bogofilter
 
-    everything, training, maildir = (
-        write_index(lab, mail),
-        write_index(lab, mail[::2]),
-        lab.folder(),
-    )
-    for number, (raw, spam) in enumerate(mail):
-        for part in ("new", "cur"):
-            (folder := maildir / (".Junk" * spam) / part).mkdir(parents=True, exist_ok=True)
-        (folder / f"{number}:2,S").write_bytes(raw)
+    everything, training = write_index(lab, mail), write_index(lab, mail[::2])
     site, rival, modern = ours("learn", "--index", training), theirs(training), Modern(mail)
     works = {}
     for name, messages in {
@@ -123,7 +115,7 @@ def commands(lab, mail):
         index = write_index(lab, [(raw, False) for raw in messages])
         scan = partial(run, *rival.argv, "-TT", "-b", data=paths(index), ok=(0, 1, 2))
         works[name] = len(messages), partial(site.run, "classify", "--json", "--index", index), scan
-    for argv in (["learn", "--index", everything], ["import", maildir]):
+    for argv in (["learn", "--index", everything], ["import", write_maildir(lab, mail)]):
         works[argv[0]] = len(mail), partial(ours, *argv), partial(theirs, everything)
 
     spent = medians({(x, at): partial(cost, works[x][at]) for x in works for at in (1, 2)})

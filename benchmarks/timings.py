@@ -5,6 +5,7 @@ import multiprocessing
 import socketserver
 import ssl
 import sys
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,18 @@ from statistics import median
 import numpy as np
 import trustme
 from corpus import Modern, on_wire, read_index, show
-from ours import Session, Site, rate, seconds, send_all, write_index
-from peers import HOST, Lab, megabytes, run, start_sink
+from ours import (
+    Session,
+    Site,
+    check,
+    in_parallel,
+    rate,
+    seconds,
+    send_all,
+    write_index,
+    write_maildir,
+)
+from peers import HOST, Lab, Postfix, free_port, megabytes, run, start_sink
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
@@ -43,6 +54,8 @@ def grown(mail, count):
 
 
 class Sink(socketserver.BaseRequestHandler):
+    pause = 0
+
     def handle(self):
         with contextlib.suppress(OSError):
             self.converse()
@@ -54,6 +67,7 @@ class Sink(socketserver.BaseRequestHandler):
                 self.request.sendall(b"354 go on\r\n")
                 while not heard.endswith(b"\r\n.\r\n") and (more := self.request.recv(2**20)):
                     heard = heard[-5:] + more
+                time.sleep(self.pause)
             self.request.sendall(b"250 ok\r\n")
 
 
@@ -99,24 +113,54 @@ def delay(lab, mail):
     show(rows)
 
 
+def slots(lab, mail):
+    """An upstream that serves five connections at a time, and takes 20 ms for a message."""
+
+    class Scarce(Sink):
+        pause, free = 0.02, threading.Semaphore(5)
+
+        def converse(self):
+            with self.free:
+                super().converse()
+
+    class Server(socketserver.ThreadingTCPServer):
+        daemon_threads, request_queue_size = True, 1000
+
+    server = lab.enter_context(Server((HOST, 0), Scarce))
+    serving = multiprocessing.get_context("fork").Process(target=server.serve_forever)
+    serving.start()
+    lab.callback(serving.kill)
+    sink, messages = server.server_address[1], [raw for raw, _ in mail[:2000]]
+    for name, port in (("directly", sink), ("through us", trained(lab, mail).serve(sink)[0])):
+        wall = seconds(partial(send_all, port, messages, 100, False))
+        print(f"100 clients and 5 slots, {name}: {wall:.1f} s")
+
+
 def kinds(lab, mail):
     site, sink, modern, authority = trained(lab, mail), start_sink(lab), Modern(mail), trustme.CA()
     pem, tls = lab.folder() / "localhost.pem", ssl.create_default_context()
     authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem)
     authority.configure_trust(tls)
-    port, pids = site.serve(sink, tls_certificate=str(pem))
+    milter, spamd = free_port(), free_port()
+    fronts = {"milter": f"{HOST}:{milter}", "spamd": f"{HOST}:{spamd}"}
+    port, pids = site.serve(sink, tls_certificate=str(pem), **fronts)
+    others = (
+        partial(send_all, Postfix(lab, milter).port),
+        partial(in_parallel, partial(check, spamd)),
+    )
     plain, html = [raw for raw, _ in mail[1::2]], [modern.html(100_000) for _ in range(500)]
-    rows = [["through the proxy, 8 clients", "per CPU-second"]]
+    rows = [["8 clients, per CPU-second", "proxy", "milter", "spamd"]]
     for name, messages, *how in [
-        ("the corpus", plain),
         ("100 KB of HTML", html),
+        ("1 MB of HTML", [modern.html(1_000_000) for _ in range(40)]),
         ("Chinese", [modern.chinese() for _ in range(1000)]),
         ("a 10 MB attachment", [modern.attachment(10_000_000)] * 40),
         ("STARTTLS, sessions kept open", plain, True, tls),
         ("STARTTLS, a connection per message", plain[:1000], False, tls),
     ]:
-        speed = rate(pids, len(messages), partial(send_all, port, messages, 8, *how))
-        rows.append([name, f"{speed:,.0f}"])
+        works = [partial(send_all, port), *others * (not how)]
+        speeds = [rate(pids, len(messages), partial(work, messages, 8, *how)) for work in works]
+        rows.append([name, *(f"{speed:,.0f}" for speed in speeds), *[""] * (3 - len(speeds))])
     show(rows)
     for workers in (1, 2):
         port, _ = site.serve(sink, workers=workers)
@@ -146,10 +190,15 @@ def scale(lab, mail):
             row["daemon start"] = f"{time.perf_counter() - started:.1f} s"
             send_all(port, [raw for raw, _ in some], 8)
             row["daemon memory"] = f"{megabytes(pids):.0f} MB"
+            maildir = write_maildir(own, some)
+            row["import"] = f"{seconds(partial(Site(own).run, 'import', maildir)):.1f} s"
             for name, *argv in [
                 ("rebuild",), ("evaluate", "--index", index), ("report", out),
                 ("backup", f"{out}.db"),
                 ("recent", "--subject", "matches nothing"), ("lessons", "--suspect"),
+                ("what-if", "--tag-above", "1"), ("compare",), ("stats",), ("block", "a.example"),
+                ("senders",), ("digest",), ("doctor",), ("restore", f"{out}.db", "--yes"),
+                ("erase", "user@example.com", "--yes"),
             ]:  # fmt: skip
                 row[name] = f"{seconds(partial(site.run, name, *argv)):.1f} s"
         for name, value in row.items():
@@ -197,7 +246,7 @@ def hostile(*_):
 
 if __name__ == "__main__":
     corpus = read_index(Path(sys.argv[1]))
-    for part in (delay, kinds, scale, library, hostile):
+    for part in (delay, slots, kinds, scale, library, hostile):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with Lab() as scratch:
                 part(scratch, corpus)

@@ -196,3 +196,12 @@ def test_only_a_trial_prints_a_link_and_the_console_ends_with_the_daemon(site, t
     assert f":{daemon.ports['web']}/sign-in/" in site.run("sign-in")
     daemon.process.kill()
     until(lambda: not listening(daemon.ports["web"]))
+
+
+def test_recent_mail_does_not_call_a_released_message_held(site):
+    company = Company(site)
+    held, ann = company.receive("spam", ANN, BOB), company.visitor(ANN)
+    assert "no longer held" not in ann.get("/messages").text
+    ann.post("/held", action="release", id=held)
+    assert "no longer held" in ann.get("/messages").text
+    assert "no longer held" not in company.visitor(BOB).get("/messages").text

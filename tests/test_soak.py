@@ -18,8 +18,9 @@ from random import Random
 import mail
 import pytest
 from fronts import milter, spamd
-from harness import MAILFILTER, Client, free_port, until, without_stamp
+from harness import MAILFILTER, Client, free_port, id_in, until, without_stamp
 from mail import HAM
+from nameserver import NameServer
 
 
 @pytest.fixture
@@ -186,3 +187,70 @@ def test_the_milter_and_spamd_ports_bear_slow_clients_and_kills(site, size):
     until(lambda: not list((site.state / "reports").glob("[0-9]*")))
     assert len(site.json("quarantine", "list")) >= len(held) > 0
     assert site.learn("spam", [mail.message("spam", x) for x in reported])["known"] == len(reported)
+
+
+def test_mail_flows_on_every_port_while_one_part_after_another_stalls(
+    new_site, postgres, upstream, size
+):
+    site, names = new_site(store=postgres.new_database()), NameServer()
+    site.train()
+    upstream.keep, names.silent = lambda data: fingerprint(without_stamp(data)), ("",)
+    daemon = site.serve(
+        **dict.fromkeys(("milter", "spamd", "web"), "127.0.0.1:0"),
+        dns_servers=[names.address],
+        domains=["example.com"],
+        quarantine_above=100,
+        self_learning=True,
+        limits={"store_timeout": 1},
+    )
+    numbers, accepted, held = itertools.count(100), [], set()
+    heavy = b"Content-Type: text/html\r\n\r\n" + b"<i>.</i>\r\n" * 3000
+    forged = b"From: boss@example.com\r\n\r\nhello\r\n"
+
+    def send(raw):
+        raw = b"Message-ID: <%d@example.org>\r\n%b" % (next(numbers), raw)
+        if not (reply := daemon.send(raw)).startswith("250"):
+            return reply[:3]
+        if raw.endswith(mail.SURE_SPAM):
+            held.add(id_in(reply))
+        else:
+            accepted.append(fingerprint(raw))
+        return "250"
+
+    def everything():
+        """What needs the stalled part goes alongside, and ends too."""
+        with ThreadPoolExecutor(3) as pool:
+            slow = [pool.submit(send, raw) for raw in (heavy, mail.SURE_SPAM)]
+            asking = pool.submit(milter, daemon.ports["milter"], forged)
+            for _ in range(size(5, 50)):
+                assert send(HAM) == "250" and milter(daemon.ports["milter"], HAM)[-1] == b"a"
+                assert b"Spam: False" in spamd(daemon.ports["spamd"], "CHECK", HAM)
+            assert slow[0].result() == "250" and slow[1].result() in ("250", "452")
+            assert asking.result()[-1] == b"a"
+
+    @contextlib.contextmanager
+    def stopped(pid):
+        os.kill(pid, signal.SIGSTOP)
+        yield
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+    def sandbox():
+        send(heavy)
+        tasks = Path(f"/proc/{daemon.workers[0]}/task").glob("*/children")
+        return next(int(pid) for task in tasks for pid in task.read_text().split())
+
+    until(lambda: len(daemon.workers) == 2)
+    for _ in range(size(1, 10)):
+        for stall in (
+            postgres.frozen,
+            lambda: stopped(sandbox()),
+            lambda: stopped(daemon.workers[1]),
+        ):
+            with stall():
+                everything()
+    until(lambda: send(mail.SURE_SPAM) == "250")
+    names.shutdown()
+    assert names.asked and sorted(upstream.messages) == sorted(accepted)
+    assert {x["id"] for x in site.json("quarantine", "list")} == held and daemon.stop() == 0
+    print(f"\n{len(accepted):,} relayed and {len(held)} held, each once")

@@ -9,7 +9,7 @@ from ..judging.signals import RELEASED
 from ..mail.excerpt import take_excerpt
 from ..relay.replies import Reply
 from ..store.quarantine import Held
-from ..store.records import clean_id
+from ..store.records import Record, clean_id
 from . import header_fields, reporting, sending
 from .site import Site
 
@@ -31,6 +31,17 @@ def get(site: Site, message_id: str, user: str = "") -> Held:
     if not (held and site.places(held.record, user)):
         raise _not_held(message_id)
     return held
+
+
+def is_held(site: Site, message_id: str, user: str) -> bool:
+    record = site.quarantine.record(message_id)
+    return bool(record and site.places(record, user))
+
+
+def gone(site: Site, recent: Sequence[Record], user: str) -> set[str]:
+    """The ids of those that were held, and have since been released or deleted."""
+    held = (x.id for x in recent if x.main.outcome == "quarantined")
+    return {message_id for message_id in held if not is_held(site, message_id, user)}
 
 
 def release(

@@ -23,6 +23,23 @@ class Stats(NamedTuple):
     periods: dict[str, Counter[str]]  # by day or month, the earliest first
     domains: dict[str, Counter[str]]
 
+    @property
+    def caught(self) -> float | None:
+        """The share of the spam, going by people's reports."""
+        return 1 - self.total["missed"] / self._spam if self._spam else None
+
+    @property
+    def misjudged(self) -> float:
+        """The share of the ham."""
+        rescued = self.total["rescued"]
+        return rescued / max(self.total["received"] - self._spam, rescued, 1)
+
+    @property
+    def _spam(self) -> int:
+        total = self.total
+        called = total["tagged"] + total["held"] + total["refused"]
+        return max(called - total["rescued"], 0) + total["missed"]
+
 
 def fates(record: Record) -> Iterable[tuple[str, str]]:
     """Where a message counts, and as what: once for the site and once for each domain.

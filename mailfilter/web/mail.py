@@ -27,8 +27,7 @@ def message(visit: Visit) -> Page:
     site = visit.site
     record, excerpt = history.message(site, visit["id"], visit.user)
     values = _explained(visit, Item(record.id, "", excerpt), record.main.recipient)
-    still = site.quarantine.record(record.id)
-    waiting = bool(still and site.places(still, visit.user))
+    waiting = quarantine.is_held(site, record.id, visit.user)
     return Page("message", values | {"record": record, "waiting": waiting})
 
 
@@ -105,6 +104,7 @@ def _listing(visit: Visit, held: bool) -> Page | Done:
     records, more = visit.page_of(found, lambda record: record.id)
     searched = any(visit[name] for name in visit.fields if name != "below")
     values = {"records": records, "more": more, "held": held, "searched": searched}
+    values["gone"] = set() if held else quarantine.gone(visit.site, records, visit.user)
     return Page("messages", values | {"verdicts": VERDICTS})
 
 
