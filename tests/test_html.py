@@ -68,6 +68,11 @@ HIDDEN = [
 ]
 # And each of these shows the word "pitch".
 SHOWN = [
+    "<style>.1a{display:none}</style><p class=1a>pitch",
+    *(
+        f"<style>{x}{{display:none}}</style><b>pitch"
+        for x in ("b,", ",b", ">b", "b>", "b,.", "b,i!", "body>>b")
+    ),
     "<div style='font-size:0'><div style='font:bold 14px/20px Arial'>pitch",
     "<style>.k{font-size:14px}</style><div style='font-size:0'><p class=k>pitch",
     "<div style='font-size:0'><font size=3>pitch",
@@ -245,3 +250,9 @@ def test_no_false_quote_hides_a_long_tag(decoy):
 
 def test_a_link_that_ends_in_an_equals_sign_needs_no_sandbox():
     assert bounds.is_light(b'<a href="?q=">words</a><p class="a">' + b"<p>x" * 3000)
+
+
+@pytest.mark.parametrize("style", ["color:fff", "text-indent:-9999", "font-size:1"])
+def test_a_value_that_only_old_pages_may_use_hides_nothing_under_a_doctype(style):
+    page = f"<p style='{style}'>pitch"
+    assert (text_of(html(page)), text_of(html(f"<!doctype html>{page}"))) == ("", "pitch")

@@ -111,7 +111,7 @@ def _styled(parent: Look, tag: str, hints: Hints, rules: Applying, style: str) -
         return parent, tag in DISPLAY
     results = []
     for sheet in rules:
-        own = defaults | css.declared((sheet, style))
+        own = defaults | css.declared((sheet, style), parent.canvas.quirks)
         look, display = inherit(parent, own), own["display"]
         joins = look.gone or display in ("inline", "contents")
         joins |= display == "inline-block" and tag == "span"  # as parts of a word can be

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from .values import LONGEST, PROPERTIES, Declared, length, longhands
+from .values import LONGEST, PROPERTIES, UNKNOWN, Declared, length, longhands, needs_quirks
 
 SCREENS = (375, 1200)  # pixels wide: a phone and a desktop
 
@@ -48,23 +48,28 @@ def matching_screens(queries: str, screens: tuple[int, ...] = SCREENS) -> tuple[
     return tuple(x for x in screens if any(_holds(query, x) for query in queries.split(",")))
 
 
-def declared(bodies: tuple[str, ...]) -> Declared:
+def declared(bodies: tuple[str, ...], quirks: bool) -> Declared:
     """What these set in the end, the last prevailing."""
     found: tuple[Declared, Declared] = {}, {}
     for body in filter(None, bodies):
         for text in _NOISE.sub(_quiet, body).split(";"):
-            if own := (_known_declaration if len(text) < LONGEST else _declaration)(text):
+            if own := (_known_declaration if len(text) < LONGEST else _declaration)(text, quirks):
                 found[own[0]].update(own[1])
     return found[0] | found[1]
 
 
-def _declaration(text: str) -> tuple[bool, Declared] | None:
+def _declaration(text: str, quirks: bool) -> tuple[bool, Declared] | None:
     """Whether it is important, and what it sets."""
     name, _, value = text.lower().partition(":")
     if (name := name.strip()) not in PROPERTIES:
         return None
     value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
-    return (bool(important), longhands(name, value)) if (value := value.strip()) else None
+    if not (value := value.strip()):
+        return None
+    own = longhands(name, value)
+    if not quirks:
+        own |= {name: UNKNOWN for name, value in own.items() if needs_quirks(name, value)}
+    return bool(important), own
 
 
 _known_declaration = lru_cache(maxsize=4000)(_declaration)

@@ -3,7 +3,6 @@
 import re
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from .values import FONT, Colour, Declared, colour, colour_in, length
 
@@ -60,8 +59,15 @@ class Look(Struct, frozen=True, cache_hash=True, gc=False):
 def inherit(parent: Look, own: Declared) -> Look:
     """`own` always has a `display`."""
     get = own.get
-    canvas, _, invisible, clipped, flat, folded, *rest = astuple(parent)
-    font, opacity, ink, paper, outlined, x, y, indent, _ = rest
+    canvas, font, ink, paper = parent.canvas, parent.font, parent.ink, parent.paper
+    invisible, clipped, flat, folded = parent.invisible, parent.clipped, parent.flat, parent.folded
+    opacity, outlined, x, y, indent = (
+        parent.opacity,
+        parent.outlined,
+        parent.x,
+        parent.y,
+        parent.indent,
+    )
     gone, loose = own["display"] == "none", get("position") in ("absolute", "fixed")
     boxed = loose or get("float", "none") != "none" or not _grows(own["display"])
     if "font-size" in own:
@@ -102,8 +108,7 @@ def inherit(parent: Look, own: Declared) -> Look:
 
 
 def _font(parent: Look, size: str) -> float:
-    bare = size[-1:].isdigit() and length(size) != 0  # without a unit
-    if size in ("inherit", "unset", "smaller", "larger") or (bare and not parent.canvas.quirks):
+    if size in ("inherit", "unset", "smaller", "larger"):
         return parent.font
     font = _or(length(size, parent.font), FONT)
     if font and parent.font == FONT and size.endswith(("%", "em")):

@@ -13,15 +13,21 @@ from .bounds import Clock
 
 _COMPOUND = re.compile(r"([\s>+~]*+)((?:[^\s>+~,\[(]|\[[^\]]*+\]?|\([^()]*+\)?)+|,)")
 _NAME = re.compile(r"[.#]?[\w-]+|\*")
-_LOWER_NAME, _PLAIN = re.compile(r"[.#]?[a-z0-9_-]+"), re.compile(r"[\w.# -]+")
+_LOWER_NAME, _PLAIN = re.compile(r"[.#]?[a-z_][a-z0-9_-]*"), re.compile(r"[\w.# -]+")
 _BRACKETS = re.compile(r"\[[^\[\]]*\]")
+_ARGUMENTS = re.compile(r"\([^()]*+\)|\\.")
 _PIECE = re.compile(r"\[[^\]]*\]|\([^()]*\)|[.#:]*(?:[\w-]|\\.)+")
 # What is no element, and what only the parser's engine could follow.
 _UNMATCHED = re.compile(
     r"::|:(?:before|after|first-l|has\()|:(?!nth-)[\w-]+\([^()]*[^\s(,]\s*[\s>+~]\s*[^\s),]|\([^)]*\(",
     re.I,
 )
-# One of these makes a browser drop the whole rule.
+# One of these makes a browser drop the whole rule: a name that starts with a digit, a mark that
+# belongs in none, an empty selector, a combinator with an empty side, an unknown pseudo-class.
+_MALFORMED = re.compile(
+    r"(?:^|[\s.#,>+~])-?\d|[.#](?![\w\x80-\U0010ffff-])|[!$%&/;<=?@^`'\"]"
+    r"|(?:^|[,>+~])\s*+(?:[,>+~]|$)"
+)
 _UNKNOWN_PSEUDO = re.compile(
     r"(?<![\\:])::?+(?!-webkit-|(?:first|last|nth|only|focus|any)-|(?:active|after|before|checked|disabled"
     r"|empty|enabled|focus|has|hover|is|lang|link|marker|not|placeholder|root|selection|target"
@@ -40,7 +46,10 @@ def parse(selectors: str) -> list[Selector]:
     if _LOWER_NAME.fullmatch(selectors):
         kind = selectors[0]
         return [Selector([], (kind == "#", kind == ".", kind not in ".#"), selectors)]
-    if ":" in selectors and _UNKNOWN_PSEUDO.search(_BRACKETS.sub("", selectors)):
+    bare = _BRACKETS.sub("[]", selectors) if "[" in selectors else selectors
+    if _MALFORMED.search(_ARGUMENTS.sub("x", bare)) or (
+        ":" in bare and _UNKNOWN_PSEUDO.search(bare)
+    ):
         return []
     found, compounds = [], list[tuple[str, str]]()
     for combinator, compound in _COMPOUND.findall(f"{selectors},"):

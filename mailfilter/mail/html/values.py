@@ -81,6 +81,15 @@ def longhands(name: str, value: str) -> Declared:
     return {"all": value} if name == "all" else {}
 
 
+def needs_quirks(name: str, value: str) -> bool:
+    """A colour without its #, or a length without its unit, holds only in pages of the old kind.
+    Some with a doctype are of that kind too."""
+    if name in _COLOURS:
+        return bool(_HEX.fullmatch(value)) and value[0] != "#"
+    bare = name in _LENGTHS and name not in ("opacity", "line-height") and value[-1:].isdigit()
+    return bare and length(value) != 0
+
+
 def length(value: str, font: float = FONT, whole: float | None = None) -> float | None:
     """In pixels. A percentage is of `whole`, or else of the font."""
     return _length(value, font, whole) if len(value) < 40 else None
