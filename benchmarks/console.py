@@ -20,7 +20,8 @@ from mailfilter import config
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.service import access, teaching
 from mailfilter.service.site import Site
-from mailfilter.store.records import Delivery, Record, first_id, new_id, pack
+from mailfilter.store.ids import first_id, new_id
+from mailfilter.store.records import Delivery, Record, pack
 
 USERS, WHOLE = 1000, 5000  # only so many of the newest keep their text: no list reads it
 PAGES = {

@@ -24,8 +24,9 @@ from mailfilter.mail.envelope import Client, Envelope
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.service import access, reporting, stats, teaching
 from mailfilter.service.site import Site
+from mailfilter.store.ids import first_id, new_id
 from mailfilter.store.quarantine import Held
-from mailfilter.store.records import Delivery, Record, first_id, new_id, pack
+from mailfilter.store.records import Delivery, Record, pack
 
 DAYS = 28
 draw = random.Random(1)

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import TypeAlias
 
 ROWS = 256
-Row: TypeAlias = "memoryview[float]"
+Tally: TypeAlias = "memoryview[float]"
 
 
 class Count(IntEnum):

@@ -1,5 +1,8 @@
 """Failures that are told to the user in a sentence, and not as a traceback."""
 
+# What decoding a stored row raises if it has a bad byte. msgspec's own errors are ValueErrors.
+GARBLED = ValueError, TypeError
+
 
 class UserError(Exception):
     """Its text names the cause and, where there is one, the fix."""

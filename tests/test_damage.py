@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from random import Random
+from threading import Timer
 
 import mail
 import pytest
@@ -10,8 +11,9 @@ from harness import id_in, until
 from mail import HAM, SPAM
 
 from mailfilter import config as configuration
-from mailfilter.store import damage
+from mailfilter.store import damage, mending
 from mailfilter.store.connect import connect
+from mailfilter.store.replica import Replica
 
 PAGE = 16384
 
@@ -75,7 +77,8 @@ def test_zeroed_pages_cost_only_the_lessons_on_them(site, upstream, way):
     assert "ledger.db is damaged" in problems(site)[0]
     if way == "restore":
         assert "only what is sound" in site.attempt("backup", backup).err
-        assert backup.with_name(f"{backup.name}.whole").exists()
+        site.run("backup", backup)
+        assert len(list(site.folder.glob(f"{backup.name}.before-*"))) == 1
         site.run("restore", backup, "--yes")
     elif way == "start":
         (site.state / "model.snapshot").unlink(missing_ok=True)
@@ -85,7 +88,8 @@ def test_zeroed_pages_cost_only_the_lessons_on_them(site, upstream, way):
         site.run("rebuild")
     assert sum(site.lessons().values()) == 400 - sum(map(leaves.get, chosen))
     assert not problems(site) and judges_well(site)
-    assert len(list(site.state.glob("ledger.db.damaged-*"))) == 1
+    (kept,) = site.state.glob("ledger.db.damaged-*")
+    assert f"{kept} is left" in site.attempt("doctor").out
     site.learn("ham", [HAM])
 
 
@@ -125,6 +129,45 @@ def test_damaged_recent_and_held_mail_is_mended_under_a_running_daemon(site, ups
     message_id = id_in(daemon.send(SPAM))
     until(lambda: message_id in site.run("recent"))
     assert message_id in site.run("quarantine", "list") and not problems(site)
+
+
+def test_a_start_gives_up_no_ledger_unasked_and_a_backup_keeps_the_earlier_one(site):
+    site.train(200)
+    site.run("backup", backup := site.path(".db"))
+    zero(site, "ledger", *pages(site, "ledger", "messages", "internal"))
+    (site.state / "model.snapshot").unlink(missing_ok=True)
+    daemon = site.serve()
+    assert daemon.send(HAM).startswith("250") and "has lost 400 of 400 lessons" in daemon.log
+    assert problems(site) and "has lost 400 of 400" in site.attempt("rebuild").err
+    site.run("backup", backup)
+    site.run("restore", *site.folder.glob(f"{backup.name}.before-*"))
+    assert site.lessons() == {"ham": 200, "spam": 200}
+
+
+def test_mending_overwrites_nothing_that_is_committed_meanwhile(site):
+    site.train()
+    site.serve(quarantine_above=0.25).send(SPAM)
+    zero(site, "quarantine", *pages(site, "quarantine", "held_for_on_author_id"))
+    writer = sqlite3.connect(site.state / "quarantine.db", check_same_thread=False)
+    writer.execute("UPDATE held SET size = 1")
+    keep = mending._keep
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mending, "_keep", lambda *x: [keep(*x), Timer(0.3, writer.commit).start()])
+        assert "being written to" in site.error("rebuild")
+    site.run("rebuild")
+    assert writer.execute("SELECT size FROM held").fetchall() == [(1,)] and not problems(site)
+
+
+def test_a_bad_byte_in_a_contact_or_a_weight_stops_nothing(any_site):
+    any_site.train()
+    any_site.run("block", "a.example")
+    with database(any_site, "people") as db:
+        db.query("UPDATE contacts SET subject = ?", b"\xff.example")
+    with database(any_site, "ledger") as db:
+        db.query("UPDATE weights SET data = ? WHERE lesson = 3", b"\1" * 32)
+    (any_site.state / "model.snapshot").unlink(missing_ok=True)
+    assert any_site.serve().send(HAM).startswith("250") and judges_well(any_site)
+    assert ".example" in any_site.run("senders")
 
 
 def test_a_file_of_which_nothing_can_be_read_is_set_aside(site):
@@ -185,12 +228,18 @@ def test_no_bad_byte_in_what_the_model_is_made_from_stops_it(site, table):
         assert all(abs(score) < 10 for score in site.scores())
 
 
-@pytest.mark.parametrize("column", ["record", "envelope", "message"])
-def test_a_damaged_held_message_is_named_and_not_delivered(any_site, upstream, column):
+@pytest.mark.parametrize(
+    ("column", "spoil"),
+    [
+        *((x, lambda data: b"?" + data[1:]) for x in ("record", "envelope", "message")),
+        ("envelope", lambda data: data.replace(b"TO:<b@", b"TO:<c@")),
+    ],
+)
+def test_a_damaged_held_message_is_named_and_not_delivered(any_site, upstream, column, spoil):
     any_site.train()
     message_id = id_in(any_site.serve(quarantine_above=0.25).send(SPAM))
     with database(any_site, "quarantine") as db:
-        db.query(f"UPDATE held SET {column} = ?", b"?" + db.value(f"SELECT {column} FROM held")[1:])
+        db.query(f"UPDATE held SET {column} = ?", spoil(db.value(f"SELECT {column} FROM held")))
     assert message_id in problems(any_site)[0] and message_id in any_site.run("quarantine", "list")
     assert "damaged" in any_site.error("quarantine", "release", message_id)
     assert SPAM[1:].decode() in any_site.run("quarantine", "show", message_id, "--raw")
@@ -212,6 +261,14 @@ def test_expired_and_deleted_mail_is_gone_from_the_files_which_shrink(site):
     daemon.stop()
     assert holds(site, b"confidential")
     site.run("quarantine", "delete", "--since", "1d", "--yes")
-    daemon = site.serve(limits={"recent_days": 1e-9})
+    site.serve(limits={"recent_days": 1e-9})
     until(lambda: not holds(site, b"confidential"))
     assert (site.state / "quarantine.db").stat().st_size < 2**20
+
+
+def test_a_sound_change_is_followed_without_a_recount(site, monkeypatch):
+    site.train()
+    (follower := Replica(configuration.load(site.config))).current()
+    site.learn("spam", [HAM])
+    monkeypatch.delattr(Replica, "_recount")
+    assert follower.current().model.sizes == {"ham": 40, "spam": 41}

@@ -15,8 +15,9 @@ from mailfilter import config as configuration
 from mailfilter.mail.excerpt import take_excerpt
 from mailfilter.service.review import Review
 from mailfilter.service.site import Site
+from mailfilter.store.ids import new_id
 from mailfilter.store.recent import Recent
-from mailfilter.store.records import Delivery, Query, Record, new_id, pack
+from mailfilter.store.records import Delivery, Query, Record, pack
 
 
 def seen(site, count):

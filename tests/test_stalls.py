@@ -39,9 +39,12 @@ def test_a_release_that_cannot_be_noted_is_not_sent_again(any_site, upstream, he
         patch.setattr(Quarantine, "remove", full)
         assert "was released, but is still listed" in any_site.error("quarantine", "release", held)
         assert "already" in any_site.error("quarantine", "release", held)
+    upstream.script = {"RCPT": "451 4.0.0 later"}
+    assert "later" in any_site.error("quarantine", "release", held, "--again")
+    upstream.script = {}
     assert "already" in any_site.error("quarantine", "release", held)
     assert len(upstream.messages) == 1
-    any_site.run("quarantine", "release", held, "--yes")
+    any_site.run("quarantine", "release", held, "--again")
     assert len(upstream.messages) == 2 and not any_site.json("quarantine", "list")
 
 
@@ -76,9 +79,19 @@ def test_a_release_that_was_refused_can_be_tried_again(any_site, upstream, held)
     for step in ("connect", "RCPT", "."):
         upstream.script = {step: "451 4.0.0 later"}
         assert "stays in the quarantine" in any_site.error("quarantine", "release", held)
+    upstream.script = {".": "cut"}
+    assert "may have taken it" in any_site.error("quarantine", "release", held)
     upstream.script = {}
     any_site.run("quarantine", "release", held)
     assert len(upstream.messages) == 1
+
+
+def test_a_client_with_a_message_outlasts_a_newer_idler(site):
+    daemon = site.serve(limits={"connections": 2})
+    busy = daemon.client()
+    busy.begin()
+    idler, _ = daemon.client(), daemon.client()
+    assert idler.reply().startswith("421") and busy.say(HAM + b".").startswith("250")
 
 
 def test_health_tells_of_an_upstream_that_is_down_or_silent(site, upstream):
@@ -152,7 +165,9 @@ def test_a_reload_fails_aloud_unless_it_is_applied(site):
     assert "listen: changing this needs `systemctl restart" in site.error(*argv)
     site.configure(listen=f"{HOST}:0", model={"stop_words": "missing"})
     assert "could not start" in site.error(*argv)
-    site.configure(model={}, subject_tag="[SPAM]")
+    site.configure(model={}, state=str(site.path()))
+    assert "state: changing this" in site.error(*argv)
+    site.configure(state=str(site.state), subject_tag="[SPAM]")
     site.run(*argv)
     assert "reloaded" in daemon.log and daemon.stop() == 0
     assert "is not running" in site.error(*argv)

@@ -17,7 +17,7 @@ from .tokens import SLOTS, STRETCHES, Mask, Slots, Tokens, text_size
 
 UNIT = 1024
 Shares = NDArray[np.float32]
-Counts = NDArray[np.float32]  # a row for each token: ham and spam, smoothed
+Smoothed = NDArray[np.float32]  # a row for each token: ham and spam, smoothed
 
 # Whole messages do equally well from 0.5 to 0.7, short texts best at 0.7; 1 is a third worse.
 POWER = 0.7
@@ -30,12 +30,12 @@ def _header_scale(tokens: Any) -> Any:
     return (tokens + HEADER_DAMPING) ** -POWER
 
 
-def evidence(counts: Counts) -> Shares:
+def evidence(counts: Smoothed) -> Shares:
     result: Shares = np.log(counts[:, 1] / counts[:, 0])
     return result
 
 
-def raw_scores(tokens: Tokens, counts: Counts, known: Mask | None) -> list[tuple[float, float]]:
+def raw_scores(tokens: Tokens, counts: Smoothed, known: Mask | None) -> list[tuple[float, float]]:
     """Of each document's whole text, and of its header."""
     pulls = evidence(counts) if known is None else evidence(counts) * known
     sums, sizes = np.add.reduceat(pulls, tokens.bounds[:-1]), np.diff(tokens.bounds)
@@ -43,7 +43,7 @@ def raw_scores(tokens: Tokens, counts: Counts, known: Mask | None) -> list[tuple
     return list(zip(texts.tolist(), headers.tolist(), strict=True))
 
 
-def passages(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Table, Table]:
+def passages(tokens: Tokens, counts: Smoothed, known: Mask | None) -> tuple[Table, Table]:
     """The raw scores of each document's passages, and of its header."""
     pulls = evidence(counts) if known is None else evidence(counts) * known
     width = STRETCHES + 1
@@ -54,7 +54,7 @@ def passages(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Table,
     return passage_scores(sums, sizes, headers, POWER), headers[:, 0]
 
 
-def deciding_shares(tokens: Tokens, counts: Counts, known: Mask | None) -> tuple[Shares, float]:
+def deciding_shares(tokens: Tokens, counts: Smoothed, known: Mask | None) -> tuple[Shares, float]:
     """Of one document: the shares under the passage that decides, and what else is in its score."""
     (scores,), _ = passages(tokens, counts, known)
     result, text = shares(tokens.slots, known), tokens.text(0)
@@ -111,18 +111,18 @@ class Weights:
         # A lesson whose stored text is damaged takes away from tokens that it never added to.
         column[places] = counts if amount > 0 else np.maximum(counts, 0)
 
-    def counts(self, slots: Slots) -> Counts:
+    def counts(self, slots: Slots) -> Smoothed:
         counts = self.table.take(slots, axis=0).astype(np.float32)
         counts += self._smoothing
         return counts
 
-    def counts_without(self, tokens: Tokens, spam: bool, own: Sequence[int]) -> Counts:
+    def counts_without(self, tokens: Tokens, spam: bool, own: Sequence[int]) -> Smoothed:
         """For lessons of one side: each one's counts without its own weight."""
         counts = self.counts(tokens.slots)
         counts[:, int(spam)] -= np.repeat(np.array(own, np.float32), tokens.sizes())
         return counts
 
-    def seen(self, counts: Counts) -> Shares:
+    def seen(self, counts: Smoothed) -> Shares:
         """How well the model knows each token: from 0, to 1 at the weight of a whole lesson."""
         result: Shares = np.minimum(counts[:, 0] + counts[:, 1] - 2 * self._smoothing, UNIT)
         result /= UNIT

@@ -208,6 +208,7 @@ COMMANDS = {
         _arg("action", "what to do", choices=["list", "show", "release", "delete"]),
         _arg("ids", "the messages", "ID", nargs="*", default=[]),
         *_FILTERS, _limit(0), _UPSTREAM, _YES,
+        _arg("--again", "release it although the mail server may have it already"),
         _arg("--raw", "show the exact bytes, for a file or a pipe"),
         _JSON,
     ]),

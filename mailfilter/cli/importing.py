@@ -58,7 +58,7 @@ def _show_folders(folders: Sequence[Surveyed], each: bool) -> None:
             "of unknown use" if x == "unknown" else x: n for x, n in found.items() if x not in USES
         }
         whole = group[0].role if group[0].role not in (*USES, "unknown") else ""
-        times = f" ({len(group):,} folders)" * (len(group) > 1)
+        times = f" ({len(group):,} folders)" if len(group) > 1 else ""
         rows.append((counted(taken) or "-", counted(left) or whole, f"{name}{times}"))
     table([("take", "leave", "folder"), *rows], "<<<")
     if any(x.found["unknown"] for x in folders):

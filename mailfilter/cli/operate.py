@@ -47,9 +47,10 @@ def serve(args: Namespace) -> int:
         places = [f"{name} {x}".removeprefix("smtp ") for name, x in supervisor.endpoints]
         addresses, relays = places[0], bool(supervisor.setup.sockets["smtp"])
         places += [f"web {listeners.endpoint_of(web)}"] if (web := supervisor.setup.web) else []
-        places += [f"delivering to {config.upstream or 'a Maildir'}"] * relays + [
-            "only watching"
-        ] * config.watch
+        if relays:
+            places.append(f"delivering to {config.upstream or 'a Maildir'}")
+        if config.watch:
+            places.append("only watching")
         log.info(f"listening on {', '.join(places)}, state in {config.state}")
         if relays and not config.upstream:
             program = sys.argv[0] if Path(sys.argv[0]).name == "mailfilter" else "mailfilter"

@@ -43,7 +43,7 @@ def quarantine(args: Namespace) -> int:
 
 
 def _release(site: Site, message_id: str, args: Namespace) -> int:
-    problems = service.release(site, message_id, teacher(args), insist=args.yes)
+    problems = service.release(site, message_id, teacher(args), again=args.again)
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
     say(f"released {message_id} and learned it as ham")
@@ -51,6 +51,8 @@ def _release(site: Site, message_id: str, args: Namespace) -> int:
 
 
 def _show(args: Namespace, held: Held) -> None:
+    if not held.sound:
+        note(f"warning: {held.record.id} is damaged in the store, and cannot be released")
     if args.raw and sys.stdout.isatty():
         raise UserError("--raw could drive your terminal; send it to a file or a pipe")
     if args.raw:

@@ -253,6 +253,11 @@ class Config(Section):
         return endpoint(rest.rstrip("/"), "upstream")
 
     @property
+    def faces_clients(self) -> bool:
+        """Whether our peers are the real clients, and not a mail server in front of us."""
+        return self.mode in ("proxy", "mx")
+
+    @property
     def may_refuse(self) -> bool:
         """Behind a queue, refusing a message would bounce it to a forged sender."""
         return self.mode not in ("after-queue", "lmtp")

@@ -28,13 +28,17 @@ class _Connection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._since = monotonic()
-        self._timer = self.loop.call_later(REQUEST_SECONDS, self._expire)
+        self._await_request()
         if len(self.connections) >= MAX_CONNECTIONS:
             idlers = [x for x in self.connections if isinstance(x, _Connection) and x._idle]
             longest = min(idlers, key=lambda x: x._since)
             self.connections.discard(longest)
             longest.transport.abort()
+
+    def on_response_complete(self) -> None:
+        self._timer.cancel()
+        self._await_request()
+        super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
@@ -44,11 +48,13 @@ class _Connection(H11Protocol):
     def _idle(self) -> bool:
         return not self.cycle or self.cycle.response_complete or self.cycle.more_body
 
+    def _await_request(self) -> None:
+        self._since = monotonic()
+        self._timer: asyncio.TimerHandle = self.loop.call_later(REQUEST_SECONDS, self._expire)
+
     def _expire(self) -> None:
         if self._idle:
             self.transport.abort()
-        else:
-            self._timer = self.loop.call_later(REQUEST_SECONDS, self._expire)
 
 
 def run(setup: Setup, lifeline: int) -> None:

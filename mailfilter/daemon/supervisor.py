@@ -103,6 +103,7 @@ class Supervisor:
         config = old = self.setup.config
         try:
             config = self._load()
+            reloading.answer(config.state, reloading.HEARD)
             for key in ("listen", "milter", "spamd", "metrics", "web", "state"):
                 if getattr(config, key) != getattr(old, key):
                     raise UserError(f"{key}: changing this needs `systemctl restart mailfilter`")

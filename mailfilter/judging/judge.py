@@ -36,7 +36,7 @@ class Case(Struct, gc=False):
     recipients: list[tuple[list[Claim], Thresholds]]
 
     def decide(self, found: Authentication = UNKNOWN) -> list[Decision]:
-        noted = [signals.UNAUTHENTICATED] * (found.author == "fail")
+        noted = [signals.UNAUTHENTICATED] if found.author == "fail" else []
         return [
             decide(self.opinion, _holding(claims, found, noted) if claims else (), thresholds)
             for claims, thresholds in self.recipients

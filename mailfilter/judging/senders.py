@@ -83,7 +83,7 @@ class Senders:
     ) -> list[Claim]:
         """The most exact entry first, and of two as exact, the one that blocks."""
         lists = [x for owner in owners if (x := contacts.lists.get(owner))]
-        lists += [self._configured] * (owners == ("",) and bool(self._configured))
+        lists += [self._configured] if owners == ("",) and self._configured else []
         if not lists:
             return []
         # Anyone can have a forwarder put its domain on their envelope, or claim that one has.
@@ -146,7 +146,7 @@ def pattern(text: str) -> str:
 
 def subjects(author: Author, spam: bool = True) -> list[str]:
     """What a report is about. Anyone can write a List-Id, so it is ham only from its domain."""
-    found = [author.address] * bool(author.address)
+    found = [author.address] if author.address else []
     if author.newsletter and found:
         found.append(f"<{author.newsletter}>{registered_domain(author.address.rpartition('@')[2])}")
-    return found + [f"<{author.newsletter}>"] * bool(spam and author.newsletter)
+    return [*found, f"<{author.newsletter}>"] if spam and author.newsletter else found

@@ -7,9 +7,10 @@ mail servers, filters and mail readers add on the way is left out.
 import re
 from collections.abc import Sequence
 
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import Struct, msgpack
 
 from ..bayes.folding import fold
+from ..errors import GARBLED
 from .author import Author, read_author
 from .body import Body
 from .charsets import decode_words
@@ -80,7 +81,7 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     def unpack(cls, data: bytes) -> "Excerpt":
         try:
             return _unpack(data)
-        except (DecodeError, UnicodeDecodeError, TypeError):
+        except GARBLED:
             return BLANK
 
     @classmethod

@@ -63,7 +63,9 @@ def likeness(old_text: str, text: str) -> float:
         {*_WORD.findall(_LINK.sub("", x.partition("\n")[2].lower()))} for x in (old_text, text)
     )
     shared = len(old & new)
-    return (1 + shared) / (1 + len(old | new)) * (shared >= SHARED * min(len(old), len(new)))
+    if shared < SHARED * min(len(old), len(new)):
+        return 0
+    return (1 + shared) / (1 + len(old | new))
 
 
 def _pieces(part: Part) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from collections import Counter
 from ..judging.decision import UNSCORED
 from ..mail.envelope import Envelope
 from ..mail.headers import is_verdict, tagged
-from ..relay.replies import LOCAL_ERROR, REJECTED, Reply, SmtpError
+from ..relay.replies import REJECTED, Reply, reply_for
 from ..service.filtering import Copy, Passage
 from ..service.peers import Front
 from ..service.spool import Spool
@@ -25,7 +25,7 @@ class Transaction:
         self._ticket = b""
 
     def add_recipient(self, address: str, command: bytes) -> None:
-        self._filter.reports.label(self.envelope, address)  # raises if it is refused
+        self._filter.feedback.label(self.envelope, address)  # raises if it is refused
         self.envelope.recipients.append(address)
         self.envelope.rcpts.append(command)
 
@@ -51,10 +51,7 @@ class Transaction:
             reply, packets = await self._handle(passage)
         except Exception as error:
             passage.cause = self._filter.note_failure(error)
-            reply, packets = (
-                error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR),
-                b"",
-            )
+            reply, packets = reply_for(error), b""
         self._filter.finish(passage, [reply.code])
         return packets or refusal(reply.noting(f"mailfilter id {passage.record.id}"))
 
@@ -62,7 +59,7 @@ class Transaction:
         filter, spool = self._filter, self.spool
         if spool.error:  # too large for us, or the disk is full; the mail server has taken it
             passage.cause = spool.error.cause or "it is over limits.message_size"
-            if any(filter.reports.label(self.envelope, to) for to in self.envelope.recipients):
+            if any(filter.feedback.label(self.envelope, to) for to in self.envelope.recipients):
                 raise spool.error
             if filter.is_ours(self.envelope.client) or await self._is_released():
                 return filter.wave_through(passage), _ACCEPT

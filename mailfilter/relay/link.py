@@ -10,7 +10,7 @@ from time import monotonic
 from typing import cast
 
 from ..mail.envelope import Client
-from .replies import Reply, UpstreamError
+from .replies import UNANSWERED, Reply, UnansweredError, UpstreamError
 
 MAX_REPLY = 64 * 1024
 _LEADING_DOT = re.compile(rb"\n\.")
@@ -96,8 +96,8 @@ class Link(asyncio.Protocol):
                 replies.append(await self.reply(self._delivery_timeout))
         except UpstreamError as error:
             if not replies:
-                raise
-            replies += [error.reply] * (answers - len(replies))  # LMTP: the others are delivered
+                raise UnansweredError(error.cause) from None
+            replies += [UNANSWERED] * (answers - len(replies))  # LMTP: the others are delivered
         return replies
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:

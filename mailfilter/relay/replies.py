@@ -35,5 +35,18 @@ class UpstreamError(SmtpError):
         super().__init__("451 4.4.1 The mail server is not available, try again later", cause)
 
 
+class UnansweredError(UpstreamError):
+    """The whole message has gone, so the upstream may have taken it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.reply = UNANSWERED
+
+
+def reply_for(error: Exception) -> Reply:
+    return error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)
+
+
+UNANSWERED = Reply.of("451 4.4.1 The mail server has not answered, try again later")
 LOCAL_ERROR = "451 4.3.0 Local error, try again later"
 REJECTED = "550 5.7.1 Rejected as spam"

@@ -4,7 +4,7 @@ import asyncio
 
 from ..config import Config
 from ..mail.envelope import Envelope
-from .replies import Reply
+from .replies import Reply, UnansweredError
 from .transaction import Relay
 from .upstream import Upstream
 
@@ -19,7 +19,10 @@ async def send(config: Config, envelope: Envelope, pieces: list[bytes]) -> list[
             return [reply] * len(envelope.rcpts)
         replies = [await relay.rcpt(line) for line in envelope.rcpts]
         accepted = [at for at, reply in enumerate(replies) if reply.ok]
-        final = await relay.send(pieces) if accepted else []
+        try:
+            final = await relay.send(pieces) if accepted else []
+        except UnansweredError as error:
+            final = [error.reply]
         for number, at in enumerate(accepted):
             replies[at] = final[min(number, len(final) - 1)]
         return replies

@@ -65,7 +65,7 @@ class Upstream:
         except UpstreamError as error:
             return error.cause
         except TimeoutError:  # its processes may all be busy with our mail
-            return "it does not answer" * (used == self._used)
+            return "it does not answer" if used == self._used else ""
         return ""
 
     def part(self, client: Client) -> None:

@@ -71,7 +71,7 @@ class Authenticator:
 
     def _outside_address(self, client: Client) -> str:
         address = client.address
-        direct = self._config.mode in ("proxy", "mx")
+        direct = self._config.faces_clients
         gateway = self._peer(address) and not address.startswith("127.")
         return (
             address

@@ -12,6 +12,7 @@ from ..config.schema import Limits
 RESERVED = 300  # for the store, the sandbox, the DNS and metrics
 PER_CONNECTION = 4  # itself, the upstream, and a large message's file and its map
 WARN_SECONDS = 60.0
+TRANSACTION_SECONDS = 60  # for which one that has begun a message counts as busy
 
 
 class Connection(Protocol):
@@ -55,7 +56,7 @@ class Connections:
                 log.warning(f"all {self._most:,} connections are taken; raise {self._advice}")
             # The client that has been idle longest makes room, so idlers lock nobody out.
             idlers = [other for other in self._open if other.waiting and other.connected]
-            leaving = min(idlers, key=lambda other: other.progressed, default=connection)
+            leaving = min(idlers, key=_idle_since, default=connection)
             leaving.hang_up(b"421 4.3.2 Too many connections\r\n")
         self._open[connection] = address
         self._per_client[address] += bool(address)
@@ -79,3 +80,7 @@ class Connections:
         for connection in list(self._open):
             if connection.waiting and (in_transaction_too or not connection.in_transaction):
                 connection.hang_up(b"421 4.3.2 Shutting down\r\n")
+
+
+def _idle_since(connection: Connection) -> float:
+    return connection.progressed + (TRANSACTION_SECONDS if connection.in_transaction else 0)

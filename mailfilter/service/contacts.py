@@ -69,9 +69,7 @@ def concerning(site: Site, recipient: str, excerpts: Sequence[Excerpt]) -> Conta
             (x.fact for x in stated),
             people.about("sent", sent),
             people.about("name", [name_key(x.name) for x in authors if x.name]),
-            people.about(
-                "taste", [x for author in authors for x in subjects(author)] * bool(recipient)
-            ),
+            people.about("taste", [x for author in authors if recipient for x in subjects(author)]),
         )
     )
 

@@ -75,7 +75,7 @@ def _letter(site: Site, user: str, records: Sequence[Record], link: str) -> byte
         sender = _inert(record.from_field or record.sender)
         lines.append(f"{datetime.fromtimestamp(record.time):%Y-%m-%d %H:%M}  {sender}")
         lines += [f"    {_inert(record.subject) or '(no subject)'}", ""]
-    lines += [f"and {len(records) - LISTED:,} more."] * (len(records) > LISTED)
+    lines += [f"and {len(records) - LISTED:,} more."] if len(records) > LISTED else []
     letter = EmailMessage(SMTP.clone(utf8=not user.isascii()))
     letter["From"] = f"Spam filter <postmaster@{domain_of(user)}>"
     letter["To"], letter["Subject"] = user, held

@@ -16,7 +16,7 @@ from ..judging.policy import concerns
 from ..mail.envelope import own_client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
-from ..store import damage
+from ..store import damage, mending
 from ..store.files import state_folder
 from . import postfix, report_queue, serving
 from .findings import Finding
@@ -84,6 +84,8 @@ def _permissions(config: Config) -> Iterator[Finding]:
 def _store(config: Config) -> Iterator[Finding]:
     found = [Finding("problem", text) for text in damage.examine(config)]
     yield from found or [Finding("ok", "it is sound")]
+    for path in mending.kept_files(config):
+        yield Finding("warning", f"{path} is left from a mending, and holds mail; delete it")
 
 
 def _upstream(config: Config) -> Iterator[Finding]:
@@ -134,7 +136,7 @@ def _daemon(site: Site) -> Iterator[Finding]:
     if not (endpoints or site.recent.nodes()):
         raise UserError(f"it is not running; {start}")
     yield Finding("ok", "it is running")
-    if count := len(report_queue.waiting(Path(site.config.state, "reports"))):
+    if count := len(report_queue.waiting(report_queue.folder_of(site.config))):
         yield Finding("warning", f"{count:,} of users' reports wait to be learned; see its log")
 
 

@@ -1,11 +1,11 @@
 """Remove a person from the store. What others received or taught stays theirs."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from ..mail.addresses import addresses_in
 from ..mail.excerpt import Excerpt, take_excerpt
+from ..store import mending
 from ..store.ledger import Entry
 from ..store.records import Query, Record
 from . import quarantine, report_queue, teaching
@@ -58,7 +58,7 @@ def erase(site: Site, user: str) -> Traces:
     """If it is cut short, running it again does the rest."""
     names = site.names_of(user)
     site.tickets.revoke_all(user)
-    report_queue.drop(Path(site.config.state, "reports"), names)
+    report_queue.drop(report_queue.folder_of(site.config), names)
     found = traces(site, user)
     teaching.remove(site, [entry.number for entry in found.lessons])  # first: the mail finds them
     for record in found.held:
@@ -68,6 +68,8 @@ def erase(site: Site, user: str) -> Traces:
     site.audit.erase(user)
     for part in (site.ledger, site.recent, site.quarantine, site.people):
         part.db.rewrite()
+    for path in mending.kept_files(site.config):
+        site.progress.note(f"warning: {path} is left from a mending, and is not changed")
     return found
 
 

@@ -16,7 +16,7 @@ from .helper import apart
 from .site import Site
 
 
-class Reports:
+class FeedbackAddresses:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._addresses = {} if config.watch else config.feedback.addresses
@@ -29,7 +29,7 @@ class Reports:
             return None
         # Behind a mail server our peer is that server; only XFORWARD names the real client.
         client = envelope.client
-        real = client.forwarded or self._config.mode in ("proxy", "mx")
+        real = client.forwarded or self._config.faces_clients
         if not (client.logged_in or (real and self._allowed(client.address))):
             if self._config.may_refuse:
                 raise SmtpError("550 5.7.1 Reports are taken from trusted clients only")

@@ -17,7 +17,7 @@ from msgspec import Struct, structs
 from .. import log
 from ..config import Config
 from ..config.network import within
-from ..counters import Count, Row
+from ..counters import Count, Tally
 from ..errors import UserError
 from ..judging.decision import UNSCORED, Decision, mildest
 from ..judging.judge import Facts
@@ -32,17 +32,18 @@ from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
 from ..safe import field
+from ..store.ids import new_id
 from ..store.quarantine import Held
-from ..store.records import Delivery, Record, new_id
+from ..store.records import Delivery, Record
 from . import header_fields
 from .authenticating import Authenticator
 from .connections import Connections
 from .contacts import written
+from .feedback_addresses import FeedbackAddresses
 from .follower import Follower
 from .holding import Holder
 from .recorder import Recorder
 from .report_queue import Report, ReportQueue
-from .reports import Reports
 from .scorer import Scorer
 from .self_learning import SelfLearning
 
@@ -74,9 +75,9 @@ class Copy(NamedTuple):
 
 
 class Filter:
-    def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Row) -> None:
+    def __init__(self, config: Config, follower: Follower, recorder: Recorder, row: Tally) -> None:
         self.self_learning = SelfLearning(config, follower)
-        self.policy, self.reports = follower.judge.policy, Reports(config)
+        self.policy, self.feedback = follower.judge.policy, FeedbackAddresses(config)
         self._config, self._follower, self._recorder, self._row = config, follower, recorder, row
         self.connections = Connections(config.limits)
         self._scorer, self._holder = Scorer(follower, self.connections), Holder(config)
@@ -90,7 +91,7 @@ class Filter:
 
     def is_ours(self, client: Client) -> bool:
         """Behind a mail server that names no client, all mail would seem to be its own."""
-        named = client.forwarded or self._config.mode in ("proxy", "mx")
+        named = client.forwarded or self._config.faces_clients
         return client.logged_in or (named and self._outbound(client.address))
 
     def begin(self, envelope: Envelope, size: int) -> Passage:
@@ -101,14 +102,14 @@ class Filter:
     async def take_report(self, passage: Passage, raw: Raw) -> Reply:
         """Learn what is attached for a feedback address, and take that from `places`."""
         envelope = passage.envelope
-        labels = [self.reports.label(envelope, to) for to in envelope.recipients]
+        labels = [self.feedback.label(envelope, to) for to in envelope.recipients]
         if not (label := next(filter(None, labels), None)):
             return _NO_REPORT
         passage.places = [at for at, own in enumerate(labels) if not own]
         for delivery, own in zip(passage.record.deliveries, labels, strict=True):
             delivery.outcome = "learned" if own else delivery.outcome
         try:
-            count = await _run(self._learning, partial(self.reports.learn, envelope, label, raw))
+            count = await _run(self._learning, partial(self.feedback.learn, envelope, label, raw))
         except SmtpError as error:
             passage.cause = error.cause or str(error)
             return error.reply

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from .. import log
 from ..config import Config
-from ..counters import Count, Row
+from ..counters import Count, Tally
 from ..errors import DamageError, StoreError
 from ..judging.judge import Judge
 from ..progress import Progress
@@ -39,11 +39,11 @@ def _refit(config: Config, from_file: bool) -> None:
 
 
 def _rebuild(config: Config, from_file: bool) -> None:
-    Site(config, from_file, _Logged()).rebuild()
+    Site(config, from_file, _Logged()).rebuild(unasked=True)
 
 
 class Follower:
-    def __init__(self, config: Config, from_file: bool, row: Row) -> None:
+    def __init__(self, config: Config, from_file: bool, row: Tally) -> None:
         self._site = Site(config, from_file)
         self._refit = partial(_refit, config, from_file)
         self._replica = self._site.replica

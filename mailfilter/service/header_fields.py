@@ -5,8 +5,6 @@ import time
 from email.utils import formatdate
 from functools import lru_cache
 
-from msgspec.structs import astuple
-
 from ..judging.decision import Decision
 from ..mail.envelope import Client
 from ..mail.headers import Field
@@ -17,16 +15,21 @@ _NOT_IN_NAME = re.compile(r"[^\w.:\[\]-]", re.A)
 
 def fields(message_id: str, decision: Decision, watch: bool = False) -> list[Field]:
     """SpamAssassin's shape, so that existing Sieve rules work, unless we only watch."""
-    _, signals, score, required, verdict, label, _, reason = astuple(decision)
-    status = f"{'Yes' if verdict == 'spam' else 'No'}, score={score:.2f} required={required:.2f}"
-    status += f" verdict={verdict} reason={reason}" if reason else f" verdict={verdict}"
+    signals, verdict, label = decision.signals, decision.verdict, decision.label
+    line = status(decision, f"{decision.score:.2f}", f"{decision.required:.2f}")
     found = [(b"X-Spam-Flag", b"YES")] if verdict == "spam" and not watch else []
-    found.append((b"X-Mailfilter-Status" if watch else b"X-Spam-Status", status.encode()))
+    found.append((b"X-Mailfilter-Status" if watch else b"X-Spam-Status", line))
     if signals:
         found.append((b"X-Mailfilter-Signals", ", ".join(x.name for x in signals).encode()))
     if verdict not in ("untrained", "unscored"):
         found.append((b"X-Mailfilter-Label", field(label).encode()))
     return [*found, (b"X-Mailfilter-Id", message_id.encode())]
+
+
+def status(decision: Decision, score: str, required: str) -> bytes:
+    flag, verdict = "Yes" if decision.verdict == "spam" else "No", decision.verdict
+    reason = f" reason={decision.reason}" if decision.reason else ""
+    return f"{flag}, score={score} required={required} verdict={verdict}{reason}".encode()
 
 
 def received(message_id: str, client: Client, hostname: str) -> Field:

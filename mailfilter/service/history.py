@@ -13,7 +13,8 @@ from ..judging.decision import Action, mildest
 from ..judging.judge import Judge
 from ..judging.policy import Policy
 from ..mail.excerpt import Excerpt, take_excerpt
-from ..store.records import Query, Record, clean_id
+from ..store.ids import clean_id
+from ..store.records import Query, Record
 from .site import Site
 
 ACTIONS = get_args(Action)

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from ..mail.authentication import UNKNOWN, Authentication
 from ..sources.labelled import Item, Reader
-from ..store.records import Record, is_id
+from ..store.ids import is_id
+from ..store.records import Record
 from . import history
 from .site import Site
 

@@ -7,13 +7,15 @@ from msgspec import structs
 from ..errors import NotFoundError, StoreError, UserError
 from ..judging.signals import RELEASED
 from ..mail.excerpt import take_excerpt
-from ..relay.replies import Reply
+from ..relay.replies import UNANSWERED, Reply
+from ..store.ids import clean_id
 from ..store.quarantine import Held
-from ..store.records import Record, clean_id
+from ..store.records import Record
 from . import header_fields, reporting, sending
 from .site import Site
 
-CLAIM_DAYS = 30
+RESERVED_DAYS = 30
+_NO_ANSWER = "the mail server did not answer, and may have taken it"
 
 
 def held_ids(site: Site, pasted: Sequence[str]) -> list[str]:
@@ -45,7 +47,7 @@ def gone(site: Site, recent: Sequence[Record], user: str) -> set[str]:
 
 
 def release(
-    site: Site, message_id: str, source: str, user: str = "", insist: bool = False
+    site: Site, message_id: str, source: str, user: str = "", again: bool = False
 ) -> list[str]:
     """Deliver it with its original envelope, to one user or to all, and learn it as ham.
 
@@ -53,9 +55,11 @@ def release(
     """
     sending.check_route(site, "a release")
     held = get(site, message_id, user)
-    if not (held.sound or (insist and held.envelope.rcpts)):
-        raise UserError(f"{message_id} is damaged in the store; see `mailfilter quarantine show`")
-    problems = _deliver_once(site, held.only(site.places(held.record, user)), user, insist)
+    if not held.sound:
+        raise UserError(
+            f"{message_id} is damaged in the store; `quarantine show --raw` gives what is left"
+        )
+    problems = _deliver_once(site, held.only(site.places(held.record, user)), user, again)
     excerpt = take_excerpt(held.message, site.config.subject_tags, delivered=False)
     try:
         if not excerpt.empty:
@@ -73,26 +77,26 @@ def discard(site: Site, message_id: str, user: str = "") -> None:
     site.quarantine.remove(message_id, record.only(site.places(record, user)).recipients)
 
 
-def _deliver_once(site: Site, held: Held, user: str, insist: bool) -> list[str]:
-    """Each copy is claimed in the store first, and stays claimed unless it surely did not go. So
+def _deliver_once(site: Site, held: Held, user: str, again: bool) -> list[str]:
+    """Each copy is reserved in the store first, and stays so once the upstream has taken it. Then
     neither a second node nor a failure to remove it afterwards sends it again."""
     message_id, required = held.record.id, site.judge().thresholds().tag
-    claims = {to: f"{message_id} {to}" for to in held.record.recipients}
-    if not (site.tickets.claim(claims.values(), CLAIM_DAYS * 86400) or insist):
-        advice = "" if user else "; delete it, or add --yes to send it again"
-        raise UserError(f"{message_id} has been handed to the mail server already{advice}")
+    copies = {to: f"{message_id} {to}" for to in held.record.recipients}
+    if not site.tickets.reserve(copies.values(), RESERVED_DAYS * 86400):
+        if not again:
+            advice = "" if user else "; delete it, or add --again to send it once more"
+            raise UserError(f"{message_id} has been handed to the mail server already{advice}")
+        copies = {}  # the earlier reservation stands
     try:
         replies = _send(site, held, required)
     except UserError as error:
-        site.tickets.revoke(*claims.values())
+        site.tickets.revoke(*copies.values())
         cause = "the mail server does not take it now; try again later" if user else error
         raise UserError(f"{message_id} stays in the quarantine: {cause}") from None
     answers = list(zip(held.record.recipients, replies, strict=True))
-    sent, problems = (
-        {to for to, x in answers if x.ok},
-        [f"{to}: {x}" for to, x in answers if not x.ok],
-    )
-    site.tickets.revoke(*(claims[to] for to in claims.keys() - sent))
+    sent = {to for to, reply in answers if reply.ok}
+    site.tickets.revoke(*(copies[to] for to in copies.keys() - sent))
+    problems = [f"{to}: {_NO_ANSWER if x == UNANSWERED else x}" for to, x in answers if not x.ok]
     if not sent:
         raise UserError(f"{message_id} stays in the quarantine: {'; '.join(problems)}")
     try:
@@ -103,7 +107,7 @@ def _deliver_once(site: Site, held: Held, user: str, insist: bool) -> list[str]:
 
 
 def _send(site: Site, held: Held, required: float) -> list[Reply]:
-    record, envelope, raw = held
+    record, envelope, raw, _ = held
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
     decision = structs.replace(
         record.main.decision, required=required, signals=(RELEASED,), **rescue

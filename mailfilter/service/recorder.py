@@ -5,11 +5,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from .. import log
 from ..config import Config
-from ..counters import Count, Row
+from ..counters import Count, Tally
 from ..errors import UserError
 from ..judging.contacts import Fact
 from ..mail.excerpt import Excerpt
@@ -25,7 +26,7 @@ HOUSEKEEPING_SECONDS = 10
 
 
 class Recorder:
-    def __init__(self, config: Config, node: str, row: Row) -> None:
+    def __init__(self, config: Config, node: str, row: Tally) -> None:
         self._recent, self._people = Recent(config), People(config)
         self._facts: deque[Fact] = deque(maxlen=20 * MAX_WAITING)
         self._counted: Counter[tuple[str, str]] = Counter()
@@ -98,21 +99,38 @@ class Recorder:
                 await asyncio.wrap_future(self._thread.submit(self._recent.sign_off, self._node))
 
     def _write(self, batch: list[Packed], counted: Counter[tuple[str, str]], due: bool) -> None:
-        """Empties both as far as they are written."""
-        position = int(self._row[Count.POSITION])
-        if due or position != self._reported:
-            self._recent.report_position(self._node, position)
-            self._reported = position
-        if facts := self._facts.copy():
-            self._people.state(facts, announce=False)
-            for _ in facts:
-                self._facts.popleft()
+        """Empties both as far as they are written. One part's failure stops no other."""
+        steps = (
+            partial(self._report_position, due),
+            partial(self._write_recent, batch),
+            partial(self._expire, due),
+            partial(self._write_people, counted),
+        )
+        with ExitStack() as stack:
+            for step in reversed(steps):
+                stack.callback(step)
+
+    def _expire(self, due: bool) -> None:
+        if due or self._unchecked >= self._check_every:
+            self._recent.expire()
+            self._tidied, self._unchecked = time.time(), 0
+
+    def _write_recent(self, batch: list[Packed]) -> None:
         while batch:
             self._recent.add(batch[:BATCH])
             self._unchecked += len(batch[:BATCH])
             del batch[:BATCH]
+
+    def _report_position(self, due: bool) -> None:
+        position = int(self._row[Count.POSITION])
+        if due or position != self._reported:
+            self._recent.report_position(self._node, position)
+            self._reported = position
+
+    def _write_people(self, counted: Counter[tuple[str, str]]) -> None:
+        if facts := self._facts.copy():
+            self._people.state(facts, announce=False)
+            for _ in facts:
+                self._facts.popleft()
         Totals(self._people.db).add(counted)
         counted.clear()
-        if due or self._unchecked >= self._check_every:
-            self._recent.expire()
-            self._tidied, self._unchecked = time.time(), 0

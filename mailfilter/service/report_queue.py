@@ -36,7 +36,7 @@ class Report(Struct):
 
 class ReportQueue:
     def __init__(self, config: Config) -> None:
-        self._config, self._folder = config, Path(config.state, "reports")
+        self._config, self._folder = config, folder_of(config)
         self._news = asyncio.Event()
         self._added = 0
 
@@ -73,6 +73,10 @@ class ReportQueue:
         files.write_durably(
             self._folder / f"{time.time_ns()}.{os.getpid()}", msgpack.encode(report)
         )
+
+
+def folder_of(config: Config) -> Path:
+    return Path(config.state, "reports")
 
 
 def waiting(folder: Path) -> list[str]:

@@ -114,7 +114,7 @@ def report(
 
     recent = people.of("report", [user])
     weights = [_ODDNESS[x.fact.value] for x in recent if x.fact.value in _ODDNESS]
-    strange = sum(weights) * (2 * len(weights) > len(recent))
+    strange = sum(weights) if 2 * len(weights) > len(recent) else 0
     if strange >= ODD_LIMIT:
         teaching.withdraw(site, user, [x.fact.message for x in recent])
         shared = []

@@ -1,4 +1,4 @@
-"""Has the messages of busy sessions read and judged together, at a third less cost.
+"""Has the messages of busy sessions read and judged together.
 
 Each step then runs several times in a row, with its code in the processor's cache.
 """
@@ -13,9 +13,10 @@ from ..mail.envelope import Client
 from .follower import Follower
 
 BUSY_SECONDS = 0.01  # since another client's message
-# While others are busy, a message waits until none has joined it for so long, and so often at most.
-LINGER, LINGERINGS = 0.001, 5
-MAX_COMPANY = 16
+# While others are busy, a batch waits until no message has joined it for this many seconds. With
+# one such wait, eight sessions came in batches of two.
+BATCH_WAIT, MAX_WAITS = 0.001, 5
+MAX_BATCH = 16  # judging takes 230 µs alone, 85 in a batch of 8, and 65 in one of 200
 
 
 class Scorer:
@@ -29,7 +30,7 @@ class Scorer:
 
     async def gather(self, client: Client) -> bool:
         """Wait for the messages that other sessions are about to bring. False if it is alone."""
-        now, most = monotonic(), min(MAX_COMPANY, len(self._connections))
+        now, most = monotonic(), min(MAX_BATCH, len(self._connections))
         alone = client is self._last_client or now > self._last_time + BUSY_SECONDS or most < 2
         self._last_client, self._last_time = client, now
         if alone and not self._gathered:
@@ -38,7 +39,7 @@ class Scorer:
         if len(self._gathered) >= most:
             self._release()
         elif len(self._gathered) == 1:
-            self._linger(0, LINGERINGS)
+            self._linger(0, MAX_WAITS)
         await turn
         return True
 
@@ -58,7 +59,7 @@ class Scorer:
     def _linger(self, known: int, times: int) -> None:
         if times and (count := len(self._gathered)) > known:
             loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(LINGER, self._linger, count, times - 1)
+            self._timer = loop.call_later(BATCH_WAIT, self._linger, count, times - 1)
         else:
             self._release()
 

@@ -28,7 +28,7 @@ def send(site: Site, envelope: Envelope, raw: bytes, fields: Sequence[Field] = (
     config = structs.replace(site.config, upstream=site.config.upstream or OWN_SERVER)
     # The mail server will show it to our milter.
     ticket = site.tickets.issue("release", "", 3600) if config.milter else ""
-    stamp = [(b"X-Mailfilter-Release", ticket.encode())] * bool(ticket) + list(fields)
+    stamp = [(b"X-Mailfilter-Release", ticket.encode()), *fields] if ticket else fields
     try:
         return asyncio.run(relay.send(config, envelope, list(Message(raw).stamped(stamp))))
     except SmtpError as error:

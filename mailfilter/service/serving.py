@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 def check_exposure(config: Config, endpoints: Sequence[Endpoint]) -> None:
     """Refuse to be an open relay: the mail server trusts whatever comes from us."""
     exposed = [f"listening on {endpoint}" for endpoint in endpoints if not endpoint.local]
-    exposed += ["mode mx"] * (config.mode == "mx") + ["taking balancers"] * bool(config.balancers)
+    if config.mode == "mx":
+        exposed.append("mode mx")
+    if config.balancers:
+        exposed.append("taking balancers")
     for protocol in ("milter", "spamd"):
         for endpoint in config.endpoints[protocol]:
             if not (endpoint.local or config.mail_servers):

@@ -136,11 +136,11 @@ class Site:
                 if _outdated(revision, settings):  # or another process came first
                     self.replica.commit(self._fit(settings or revision.settings)[0], None)
 
-    def rebuild(self) -> Model:
+    def rebuild(self, unasked: bool = False) -> Model:
         """The lock is taken only at the end, to add what others have changed meanwhile."""
-        from ..store.damage import mend
+        from ..store import mending
 
-        for line in mend(self.config):
+        for line in mending.mend(self.config, mending.HALF if unasked else mending.ALL_LESSONS):
             self.progress.note(line)
         with self.replica.db.transaction(write=False):
             model, fitted = self._fit(self._settings or read_revision(self.replica.db).settings)
@@ -179,4 +179,4 @@ def _outdated(revision: Revision, settings: Settings | None) -> str:
         return "the stored model was damaged"
     if revision.version != version.current():
         return "" if version.is_newer(revision.version) else "mailfilter has been upgraded"
-    return "the model settings have changed" * (settings not in (None, revision.settings))
+    return "" if settings in (None, revision.settings) else "the model settings have changed"

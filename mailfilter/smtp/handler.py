@@ -6,7 +6,7 @@ from .. import log
 from ..config import Config
 from ..mail.envelope import Client, Envelope
 from ..mail.headers import HeaderTooLargeError, Message, pieces_of
-from ..relay.replies import LOCAL_ERROR, REJECTED, Reply, SmtpError
+from ..relay.replies import REJECTED, Reply, SmtpError, reply_for
 from ..relay.transaction import Transaction
 from ..service import header_fields
 from ..service.filtering import Copy, Filter, Passage
@@ -21,7 +21,7 @@ class Handler:
 
     def relays(self, envelope: Envelope, recipient: str) -> bool:
         """Whether the upstream is to be asked about a recipient. Raises SmtpError to refuse."""
-        return not self._filter.reports.label(envelope, recipient)
+        return not self._filter.feedback.label(envelope, recipient)
 
     def trouble(self, client: Client, error: Exception) -> None:
         """Told of each error that a client is answered for."""
@@ -89,7 +89,7 @@ class Handler:
 
     def _failure(self, passage: Passage, error: Exception) -> Reply:
         passage.cause = self._filter.note_failure(error)
-        return error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)
+        return reply_for(error)
 
 
 def _by_place(places: Sequence[int], replies: Sequence[Reply]) -> dict[int, Reply]:

@@ -49,7 +49,7 @@ class Proxy:
 
     def check_relaying(self, peer: Client, client: Client, recipient: str) -> None:
         """A mail server in front of us has checked, and sends outgoing mail our way too."""
-        behind = self.config.mode not in ("proxy", "mx") and self._is_near(peer)
+        behind = not self.config.faces_clients and self._is_near(peer)
         if not (behind or self.handler.is_ours(client)):
             check_recipient(recipient, self._domains)
 

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from ..config.network import plain_ip
 from ..mail.envelope import Client, Envelope, helo_name
-from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from ..relay.replies import Reply, SmtpError, UpstreamError, reply_for
 from ..relay.transaction import Transaction
 from ..service.spool import Spool
 from .commands import read_path, read_xforward
@@ -42,7 +42,7 @@ class Session(Inbound):
         self._failure: Reply | None = None  # why the transaction broke off
         self._offered: list[str] = []
         self._secure = False
-        self._patience = self.replies_left = MAX_WASTED + 2 * config.limits.recipients
+        self._max_replies = self.replies_left = MAX_WASTED + 2 * config.limits.recipients
 
     @property
     def waiting(self) -> bool:
@@ -199,7 +199,7 @@ class Session(Inbound):
             self._reset()
         if proxy.lmtp and len(replies) == 1:  # RFC 2033 §4.2
             replies *= len(envelope.recipients)
-        self.replies_left, self.progressed = self._patience, monotonic()
+        self.replies_left, self.progressed = self._max_replies, monotonic()
         self.say(b"".join([reply.lines for reply in replies]))
         if replies[-1].code == 421:
             self.hang_up()
@@ -230,7 +230,7 @@ class Session(Inbound):
             raise SmtpError(f"501 5.5.4 Syntax: {command} hostname")
         self._reset()
         protocol = {"HELO": "SMTP", "EHLO": "ESMTP", "LHLO": "LMTP"}[command]
-        protocol += "S" * (self._secure and command != "HELO")  # RFC 3848
+        protocol += "S" if self._secure and command != "HELO" else ""  # RFC 3848
         self.client = structs.replace(self.client, helo=helo_name(name), protocol=protocol)
 
     def _check_offers(self, reply: Reply) -> None:
@@ -245,7 +245,7 @@ class Session(Inbound):
 
     def _reply_to(self, error: Exception) -> Reply:
         self.proxy.handler.trouble(self._forwarded or self.client, error)
-        return error.reply if isinstance(error, SmtpError) else Reply.of(LOCAL_ERROR)
+        return reply_for(error)
 
     def _reset(self) -> None:
         if self.relay:

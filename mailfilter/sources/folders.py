@@ -134,7 +134,7 @@ def _walk(place: str, path: tuple[str, ...] | None, skip: Skip, depth: int) -> I
         return
     for entry in entries_of(place):
         if entry.is_dir():
-            entries += [entry] * (not maildir or entry.name not in ("cur", "new", "tmp"))
+            entries += [entry] if not maildir or entry.name not in ("cur", "new", "tmp") else []
         elif _MESSAGE_FILE.fullmatch(entry.name) and not _starts_mbox(entry, entry.name.isdigit()):
             loose = True
         elif not (maildir or HOUSEKEEPING.match(entry.name)) and _starts_mbox(entry, True):

@@ -66,7 +66,7 @@ class Reader(NamedTuple):
             return "deleted"
         role = Roles().of_labels(marks.labels) if marks.labels else ""
         unwanted = role in ("junk", "trash") and label not in self.spam_labels
-        return f"labelled as {role} in Gmail" * unwanted
+        return f"labelled as {role} in Gmail" if unwanted else ""
 
     def labelled(self, path: Path) -> Iterator[Item]:
         if path.is_dir():

@@ -76,7 +76,7 @@ async def answer(front: Front, request: Request, spool: Spool) -> Iterable[bytes
         )
     header = raw[:start] + header
     if request.command == b"HEADERS":
-        header += message.newline * (rest < len(raw))
+        header += message.newline if rest < len(raw) else b""
         return [_head(request, shown, len(header)) + header]
     return chain(
         [_head(request, shown, len(header) + len(raw) - rest) + header], pieces_of(raw, rest)
@@ -137,5 +137,5 @@ async def _tell(front: Front, request: Request, spool: Spool) -> bytes:
             taken = await front.filter.queue_report(raw, label * setting, fields.get("user", ""))
         except UserError:
             raise Failure(TEMPFAIL, "cannot keep the report now") from None
-        done = f"Did{'Set' if setting else 'Remove'}: local\r\n" * taken
+        done = f"Did{'Set' if setting else 'Remove'}: local\r\n" if taken else ""
     return f"SPAMD/1.1 0 EX_OK\r\n{done}\r\n".encode()

@@ -3,6 +3,7 @@
 from ..judging.decision import OFF, Decision
 from ..judging.signals import GTUBE_SCORE, MEANINGS
 from ..mail.headers import Field
+from ..service import header_fields
 
 REQUIRED = 5.0
 # Typical ham then has -3 and typical spam 10, from where many sites refuse mail.
@@ -30,11 +31,10 @@ def symbols(decision: Decision) -> list[str]:
 
 def fields(ours: list[Field], decision: Decision) -> list[Field]:
     """With the status in points, and the stars that old rules count."""
-    value, spam = points(decision), decision.verdict == "spam"
-    status = f"{'Yes' if spam else 'No'}, score={value:.1f} required={REQUIRED:.1f}"
-    status += f" verdict={decision.verdict}" + f" reason={decision.reason}" * bool(decision.reason)
-    level = [(b"X-Spam-Level", b"*" * min(50, int(value)))] * (value >= 1)
-    return level + [(x, status.encode() if x == b"X-Spam-Status" else text) for x, text in ours]
+    value = points(decision)
+    status = header_fields.status(decision, f"{value:.1f}", f"{REQUIRED:.1f}")
+    level = [(b"X-Spam-Level", b"*" * min(50, int(value)))] if value >= 1 else []
+    return level + [(x, status if x == b"X-Spam-Status" else text) for x, text in ours]
 
 
 def text(command: bytes, decision: Decision) -> bytes:

@@ -44,7 +44,7 @@ class Session(Peer):
         if not self._done and self._request and self._left is None:
             self._start()
         elif not self._done:
-            self._close(Failure(PROTOCOL, "the request was cut short").line * bool(self._head))
+            self._close(Failure(PROTOCOL, "the request was cut short").line if self._head else b"")
         return True
 
     def pause_writing(self) -> None:
@@ -68,7 +68,7 @@ class Session(Peer):
         if whole and first and first[1] in (b"PING", b"SKIP"):
             # Until version 1.5, no empty line followed.
             if float(first[2]) < 1.5 or _HEAD_END.search(self._head):
-                self._close(b"SPAMD/1.5 0 PONG\r\n" * (first[1] == b"PING"))
+                self._close(b"SPAMD/1.5 0 PONG\r\n" if first[1] == b"PING" else b"")
             return b""
         end = _HEAD_END.search(self._head, 0, MAX_HEAD)
         if (whole and not (first and first[1] in COMMANDS)) or (

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from .database import Database
-from .records import first_id, new_id, time_of
+from .ids import first_id, new_id, time_of
 
 KEPT_DAYS = 365
 
@@ -33,7 +33,10 @@ class Audit:
     def newest(self, below: str, limit: int) -> list[Change]:
         sql = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
         rows = self._db.query(sql, below, limit)
-        return [Change(x, who.decode(), action, what.decode()) for x, who, action, what in rows]
+        return [
+            Change(x, who.decode(errors="replace"), action, what.decode(errors="replace"))
+            for x, who, action, what in rows
+        ]
 
     def erase(self, user: str) -> None:
         """What they did, and what was done for them, which has their address in <>."""

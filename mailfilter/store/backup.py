@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from ..config import Config
 from ..errors import DamageError, UserError
-from . import damage, files, schema
+from . import damage, files, mending, schema
 from .connect import connect, connect_file
 from .database import Database
 from .replica import Replica
@@ -25,41 +26,46 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
     if path.exists() and not earlier and (not path.is_file() or path.stat().st_size):
         raise UserError(f"{path} exists and is not an earlier backup: name a new file")
     with files.replacing(path) as draft:
-        losses = [text for part in schema.PARTS if (text := _save(config, part, draft))]
+        losses = [text for part in schema.PARTS for text in _save(config, part, draft)]
         with closing(connect_file(draft, "ledger")) as saved:
             lessons, untaught = _lessons(saved), not saved.value("SELECT next FROM numbering")
-        if earlier and untaught and _ask(path, "SELECT 1 FROM lessons LIMIT 1"):
+            saved.query(f"PRAGMA user_version = {int(bool(losses))}")  # marks it as partial
+        had = sum(n for (n,) in _ask(path, "SELECT count(*) FROM lessons")) if earlier else 0
+        if had and untaught:
             raise UserError(
                 f"{path} has lessons, and the store in {config.state} has never had any: "
                 "restore that backup, or name a new file"
             )
         for text in losses:
             note(f"warning: only what is sound is saved, as {text}")
-        if earlier and losses and not (spare := path.with_name(f"{path.name}.whole")).exists():
-            os.link(path, spare)
-            note(f"the earlier backup is now {spare}")
+        was_whole = earlier and _ask(path, "PRAGMA user_version") == [(0,)]
+        rows = sum(n for (n,) in _ask(draft, "SELECT count(*) FROM lessons"))
+        if (losses and was_whole) or rows < had / 2:
+            os.link(path, spare := path.with_name(f"{path.name}.before-{time.time_ns() // 10**6}"))
+            note(f"the earlier backup has more, and is now {spare}")
+    files.sync_folder(path.parent)
     return lessons
 
 
-def _save(config: Config, part: str, draft: Path) -> str:
-    """Returns the damage, if there is any."""
+def _save(config: Config, part: str, draft: Path) -> list[str]:
+    """Returns the damage that it met."""
     with closing(connect(config, part)) as live, closing(connect_file(draft, part)) as copy:
         try:
             with live.transaction(write=False), copy.transaction(write=True):
                 live.check()
                 _copy(live, copy)
+                return list(damage.bad_rows(live))
         except DamageError as error:
             with copy.transaction(write=True):
-                if not damage.save_sound(Path(live.name), copy) and part == "ledger":
+                if not mending.save_sound(Path(live.name), copy) and part == "ledger":
                     raise
-            return str(error)
-    return ""
+            return [str(error)]
 
 
 def restore(config: Config, path: Path, replace: bool, note: Callable[[str], None]) -> int:
     """Replace the ledger. The other parts are added to what is there, so no mail is lost."""
     with _readable(config, path) as file:
-        for line in damage.mend(config, may_lose_ledger=True):
+        for line in mending.mend(config, mending.THE_FILE):
             note(line)
         with closing(connect_file(file, "ledger")) as saved:
             lessons = _restore_ledger(config, saved, replace)

@@ -11,7 +11,10 @@ class Digests:
 
     def told(self) -> set[tuple[str, str]]:
         """Ids and users."""
-        return {(x, user.decode()) for x, user in self._db.query("SELECT id, owner FROM digests")}
+        return {
+            (x, user.decode(errors="replace"))
+            for x, user in self._db.query("SELECT id, owner FROM digests")
+        }
 
     def add(self, user: str, ids: Iterable[str]) -> None:
         self._db.insert("digests", [(x, user.encode()) for x in ids])

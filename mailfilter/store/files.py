@@ -46,6 +46,10 @@ def create(path: Path) -> None:
             os.close(descriptor)
 
 
+def announcement(state: str) -> Path:
+    return Path(state, "revision")
+
+
 def announce(path: Path) -> None:
     """Change this file, so that the workers here ask the database before their next message."""
     with suppress(OSError):  # they also poll
@@ -88,7 +92,12 @@ def write_durably(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-    descriptor = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make its new names durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

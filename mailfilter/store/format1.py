@@ -111,7 +111,7 @@ def _record(old: dict[str, Any], from_field: str) -> Record:
     if outcome in ("deferred", "refused"):
         action = "tagged" if old["verdict"] == "spam" else "delivered"
     model_score, found = (0.0, (signals.gtube(0.0),)) if gtube else (score, ())
-    judged = old["verdict"], old["label"], action, "gtube" * gtube
+    judged = old["verdict"], old["label"], action, "gtube" if gtube else ""
     decision = Decision(model_score, found, score, DEFAULT_TAG, *judged)
     deliveries = [Delivery(to, decision, outcome, old["reply"]) for to in old["recipients"]]
     return Record(

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..config import Config
@@ -34,7 +33,7 @@ class Stated(NamedTuple):
 class People:
     def __init__(self, config: Config) -> None:
         self.db = connect(config, "people")
-        self._announcement = Path(config.state, "revision")
+        self._announcement = files.announcement(config.state)
 
     def state(self, facts: Iterable[Fact], source: str = "", announce: bool = True) -> None:
         """In place of what was known of the same subjects."""
@@ -62,7 +61,7 @@ class People:
         sql = f"SELECT {_FACT} FROM contacts WHERE topic IN ('taste', 'report') AND value != ''"
         if source is None and since is None:
             rows = self.db.among(f"{sql} AND message IN (?)", digests)
-            rows = [row for row in rows if owner in ("", row[2].decode())]
+            rows = [row for row in rows if owner in ("", row[2].decode(errors="replace"))]
         else:
             tests = {"time >= ?": since or 0} | ({} if source is None else {"source = ?": source})
             rows = self.db.query(f"{sql} AND {' AND '.join(tests)}", *tests.values())
@@ -141,4 +140,6 @@ def _rows(facts: Iterable[Fact], source: str, first: int) -> list[tuple[object, 
 
 
 def _fact(row: tuple[Any, ...]) -> Fact:
-    return Fact(row[0], row[1].decode(), row[2].decode(), row[3], row[4])
+    return Fact(
+        row[0], row[1].decode(errors="replace"), row[2].decode(errors="replace"), row[3], row[4]
+    )

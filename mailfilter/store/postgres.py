@@ -7,6 +7,7 @@ next one to another connection.
 import os
 import ssl
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,7 +20,7 @@ from .database import Database, Row
 
 _LOCK_SPACE = 0x6D66  # keeps our advisory locks apart from those of other programs
 # A server that has vanished is noticed within about 20 seconds. The URL can override these.
-_PATIENCE = {
+_DEFAULTS = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 5,
@@ -35,10 +36,18 @@ _REWRITE_SECONDS = 3600
 class _Connection(psycopg.Connection[Any]):
     """A frozen server's kernel keeps the connection alive, so each answer has a deadline."""
 
-    patience = 0.0
+    seconds = 0.0
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        return super().wait(gen, interval, timeout or self.patience)
+        started = monotonic()
+        try:
+            return super().wait(gen, interval, timeout or self.seconds)
+        except psycopg.OperationalError:
+            if monotonic() < started + self.seconds:
+                raise
+            raise psycopg.OperationalError(
+                f"it has not answered for {self.seconds:g} seconds"
+            ) from None
 
 
 class Postgres(Database):
@@ -47,15 +56,15 @@ class Postgres(Database):
     contains = "position(? in {}) > 0"
 
     def __init__(
-        self, url: str, part: str, prepare: Callable[[Database], None], patience: float
+        self, url: str, part: str, prepare: Callable[[Database], None], seconds: float
     ) -> None:
         super().__init__(part, prepare)
-        self._patience = patience
+        self._seconds = seconds
         # libpq's complaints quote the URL, and it would take part of a password with a bare
         # @ or / in it for the host or the database.
         login = url.partition("://")[2].partition("?")[0].rpartition("@")[0]
         try:
-            self._options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url)
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
             self._options["client_encoding"] = "utf8"
             readable = "@" not in login and "/" not in login
             readable &= "@" not in f"{self._options.get('host')}{self._options.get('port')}"
@@ -99,7 +108,7 @@ class Postgres(Database):
     def _connect(self) -> Any:
         options: dict[str, Any] = self._options | _authorities(self._options)
         connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
-        connection.patience = self._patience
+        connection.seconds = self._seconds
         return connection
 
     def _dialect(self, sql: str) -> str:
@@ -111,19 +120,17 @@ class Postgres(Database):
         if write and exclusive:
             lock = list(schema.PARTS).index(self.part)
             sql += f"; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {lock})"
-        self._slow_query(sql, wait * (write and exclusive))
+        self._slow_query(sql, wait if write and exclusive else 0)
 
     def _slow_query(self, sql: str, seconds: float) -> None:
         with self._guard():
             connection = self._open()
-        connection.patience += seconds
+        connection.seconds += seconds
         self.query(sql)  # a failure ends the connection
-        connection.patience = self._patience
+        connection.seconds = self._seconds
 
     def _failure(self, error: Exception) -> StoreError:
         cause = str(error).partition("\n")[0]
-        if type(error).__name__ == "_WaitTimeout":
-            cause = f"it has not answered for {self._patience:g} seconds"
         if password := self._options.get("password"):
             cause = cause.replace(password, "***")
         if "certificate verify failed" in cause:

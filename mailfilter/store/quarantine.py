@@ -1,14 +1,13 @@
 """Whole messages that wait to be released. Nothing here expires by itself."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 from zlib import crc32
 
-from msgspec import DecodeError, msgpack, structs
+from msgspec import msgpack, structs
 
 from ..config import Config
-from ..errors import StoreError
+from ..errors import GARBLED, StoreError
 from ..mail.envelope import Client, Envelope
 from .connect import connect
 from .records import Query, Record, Records, pack, unpack
@@ -18,29 +17,27 @@ class Held(NamedTuple):
     record: Record
     envelope: Envelope
     message: bytes
-
-    @property
-    def sound(self) -> bool:
-        whole = self.record.checksum in (0, crc32(self.message))
-        return whole and self.envelope.recipients == self.record.recipients
+    sound: bool = True  # as it was stored
 
     def only(self, places: Sequence[int]) -> "Held":
         """For some of its recipients."""
         record = self.record.only(places)
         rcpts = [self.envelope.rcpts[at] for at in places if self.envelope.rcpts]
         envelope = structs.replace(self.envelope, recipients=record.recipients, rcpts=rcpts)
-        return Held(record, envelope, self.message)
+        return Held(record, envelope, self.message, self.sound)
 
 
 def unpack_held(message_id: str, record: bytes, envelope: bytes, message: bytes) -> Held:
-    found = unpack(message_id, record)
-    return Held(found, _envelope(found, envelope), message)
+    return _held(unpack(message_id, record), envelope, message)
 
 
-def _envelope(record: Record, data: bytes) -> Envelope:
-    with suppress(DecodeError, UnicodeDecodeError, TypeError):
-        return msgpack.decode(data, type=Envelope)
-    return Envelope(Client(), record.sender, b"")
+def _held(record: Record, data: bytes, message: bytes) -> Held:
+    try:
+        envelope = msgpack.decode(data, type=Envelope)
+    except GARBLED:
+        envelope = Envelope(Client(), record.sender, b"")
+    whole = record.checksum in (0, crc32(data) ^ crc32(message))
+    return Held(record, envelope, message, whole and envelope.recipients == record.recipients)
 
 
 class Quarantine:
@@ -51,11 +48,12 @@ class Quarantine:
 
     def hold(self, held: Held) -> None:
         """Durable on return."""
-        record = structs.replace(held.record, checksum=crc32(held.message))
+        envelope = msgpack.encode(held.envelope)
+        record = structs.replace(held.record, checksum=crc32(envelope) ^ crc32(held.message))
         with self.db.transaction(write=True):
             if self.usage()[1] + len(held.message) > self._capacity:
                 raise StoreError("the quarantine is full: delete some, or raise quarantine_size")
-            self._records.add([pack(record, msgpack.encode(held.envelope), held.message)])
+            self._records.add([pack(record, envelope, held.message)])
 
     def usage(self) -> tuple[int, int]:
         """Messages and bytes."""
@@ -74,19 +72,21 @@ class Quarantine:
 
     def get(self, message_id: str) -> Held | None:
         found = self._records.get(message_id, "envelope, message")
-        return Held(found[0], _envelope(*found[:2]), found[2]) if found else None
+        return _held(*found) if found else None
 
     def remove(self, message_id: str, recipients: Collection[str]) -> None:
         """Keep a message only for its other recipients, if it has any."""
         with self.db.transaction(write=True):
             if not (found := self._records.get(message_id, "envelope")):
                 return
-            held = Held(found[0], _envelope(*found), b"")
+            held = _held(found[0], found[1], b"")
             if left := [at for at, x in enumerate(held.record.recipients) if x not in recipients]:
-                record, envelope, _ = held.only(left)
+                record, envelope = held.only(left).record, msgpack.encode(held.only(left).envelope)
+                if record.checksum:
+                    record.checksum ^= crc32(found[1]) ^ crc32(envelope)
                 self._records.replace(record)
                 sql = "UPDATE held SET envelope = ? WHERE id = ?"
-                self.db.query(sql, msgpack.encode(envelope), message_id)
+                self.db.query(sql, envelope, message_id)
             else:
                 self._records.delete([message_id])
         self.db.scrub(shrink=True)

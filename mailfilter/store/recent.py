@@ -9,7 +9,8 @@ from msgspec import structs
 from ..config import Config
 from ..mail.excerpt import Excerpt
 from .connect import connect
-from .records import Packed, Query, Record, Records, first_id, time_of
+from .ids import first_id, time_of
+from .records import Packed, Query, Record, Records
 
 FLUSH_SECONDS = 0.25  # how long the daemon collects messages after it has written some
 _OVERHEAD = 600  # bytes of a message's record and its index entries, beside its excerpt

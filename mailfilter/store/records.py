@@ -1,30 +1,27 @@
 """What became of a message, for each recipient, and how such records are found.
 
 Recent mail and the quarantine each have a table of messages, and beside it one of deliveries,
-which repeats what a search may ask for. An id starts with its time, so it orders both.
+which repeats what a search may ask for.
 """
 
-import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import product
 from math import inf
-from random import getrandbits
 from typing import Literal
 
-from msgspec import DecodeError, Struct, msgpack, structs
+from msgspec import Struct, msgpack, structs
 
-from ..errors import UserError
+from ..errors import GARBLED
 from ..judging.decision import UNSCORED, Action, Decision
 from ..mail.addresses import address_in, normal
 from .database import Database, Row
+from .ids import first_id, time_of
 
 # The decision's action, unless the upstream or we could not carry it out.
 Outcome = Literal[Action, "deferred", "refused", "learned", "sent"]
 
-_ID = re.compile(r"[0-9A-F]{22}")
 _KEY_BYTES = 400  # more than any real address, and few enough for PostgreSQL to index
 
 
@@ -46,7 +43,7 @@ class Record(Struct, array_like=True):
     from_field: str = ""
     subject: str = ""
     others_say_spam: bool | None = None  # known only while we watch
-    checksum: int = 0  # of a held message
+    checksum: int = 0  # of a held message and its envelope
 
     @property
     def time(self) -> float:
@@ -85,38 +82,11 @@ class Query(Struct, kw_only=True):
     batch: int = 500  # how many to look for at a time
 
 
-def new_id() -> str:
-    """Milliseconds since 1970, microseconds and 28 random bits, in hexadecimal."""
-    milli, micro = divmod(time.time_ns() // 1000, 1000)
-    return f"{milli:012X}{micro:03X}{getrandbits(28):07X}"
-
-
-def clean_id(text: str) -> str:
-    """An id as it may be pasted from a header, a log line or a bounce."""
-    match = _ID.search(text.upper())
-    if not match:
-        raise UserError(f"{text[:40]!r} is not an id: it has 22 digits and letters from A to F")
-    return match[0]
-
-
-def is_id(text: str) -> bool:
-    return bool(_ID.fullmatch(text.upper()))
-
-
-def time_of(message_id: str) -> float:
-    return int(message_id[:12], 16) / 1000
-
-
-def first_id(seconds: float) -> str:
-    """Ids from that time on are above this, and earlier ones below."""
-    return f"{int(min(max(0, seconds * 1000), 16**12 - 1)):012X}"
-
-
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Record).decode
 
 
 def unpack(message_id: str, data: bytes) -> Record:
-    with suppress(DecodeError, UnicodeDecodeError, TypeError):
+    with suppress(*GARBLED):
         if (record := _decode(data)).id == message_id:
             return record
     return Record(message_id, "", "", [Delivery("")], subject="(its record is damaged)")

@@ -8,22 +8,22 @@ histories.
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import isnan, nan
 from pathlib import Path
 
 import numpy as np
-from msgspec import DecodeError, json
+from msgspec import json
 
 from ..bayes import version
-from ..bayes.lessons import ROW, table_of
+from ..bayes.lessons import ROW, Rows, table_of
 from ..bayes.methods import new_model
 from ..bayes.model import Model
 from ..bayes.settings import Settings
 from ..bayes.training import Trainer
 from ..config import Config
-from ..errors import UserError
+from ..errors import GARBLED, UserError
 from . import files
 from .connect import connect
 from .database import Database, Row
@@ -37,7 +37,6 @@ SNAPSHOT_ENTRIES, SNAPSHOT_BYTES = 32, 2**18
 
 
 DAMAGED = -1  # in place of the version that fitted the model, so that it is refitted
-_GARBLED = DecodeError, UnicodeDecodeError, TypeError
 
 
 def read_revision(db: Database) -> Revision:
@@ -47,10 +46,18 @@ def read_revision(db: Database) -> Revision:
         try:
             known = json.decode(settings, type=Settings)
             json.decode(notes, type=dict[str, float])
-        except _GARBLED:
+        except GARBLED:
             fitted_by = DAMAGED
         return Revision(position, name, fitted_by, known)
     return Revision(version=version.current())
+
+
+def write_revision(
+    db: Database, new: Revision, notes: Mapping[str, float] = {}, fingerprint: int = 0
+) -> None:
+    db.query("DELETE FROM model")
+    encoded = json.encode(new.settings), json.encode(notes)
+    db.insert("model", [(new.position, new.id, new.version, *encoded, fingerprint)])
 
 
 class Replica:
@@ -59,7 +66,7 @@ class Replica:
         self.snapshot = Path(config.state, "model.snapshot")
         # Changes with each revision that is made on this machine. A worker that sees that
         # asks the database before it scores again; otherwise mail never waits for the database.
-        self.announcement = Path(config.state, "revision")
+        self.announcement = files.announcement(config.state)
         self._state: State | None = None
         self._committed: tuple[State, bool] | None = None  # and whether the change was large
         self._saved = -1  # the snapshot's position, as far as we know
@@ -103,10 +110,9 @@ class Replica:
             if large or new.position % 100 == 0:
                 prune(db, "changes")
             db.insert("changes", [(new.position, old.id, len(data), data)])
-        for table in ("model",) if before else ("model", "weights", "changes", "undo"):
+        for table in () if before else ("weights", "changes", "undo"):
             db.query(f"DELETE FROM {table}")
-        notes = json.encode(model.notes), model.fingerprint
-        db.insert("model", [(new.position, new.id, new.version, json.encode(new.settings), *notes)])
+        write_revision(db, new, model.notes, model.fingerprint)
         for gone, rows in difference.rows():
             db.among("DELETE FROM weights WHERE lesson IN (?)", gone.tolist())
             columns = (rows[name].tolist() for name in ("number", "weight", "score_before"))
@@ -139,7 +145,7 @@ class Replica:
         known = self._state
         if known and known.revision.id == revision.id:
             return known
-        with suppress(*_GARBLED):  # a damaged change; the lessons can still be counted
+        with suppress(*GARBLED):  # a damaged change; the lessons can still be counted
             if known and (steps := self._steps(known.revision, revision)) is not None:
                 return State(revision, _advanced(known.model.copy(), steps))
             cached = load_snapshot(self.snapshot) if revision.id else None
@@ -180,14 +186,22 @@ class Replica:
             stored[table_of(model.is_spam(label), status == "self-taught")].append(tuple(row))
         model.resize(sizes)
         for table, own in zip(model.tables, stored, strict=True):
-            if revision.version == version.current():
-                table.add(np.frombuffer(b"".join(row[-1] for row in own), ROW))
-                continue
-            table.add(np.zeros(len(own), ROW))  # another version's `data` means nothing to us
-            for at, name in enumerate(("number", "digest", "weight", "score_before")):
-                table.rows[name] = [nan if row[at] is None else row[at] for row in own]
+            table.add(_rows(own, revision.version == version.current()))
         Trainer(model, Ledger(self.db).reader(model)).recount()
         return model
+
+
+def _rows(stored: list[Row], ours: bool) -> Rows:
+    """From `data`, unless another version wrote that or it disagrees with the other columns."""
+    rows = np.zeros(len(stored), ROW)
+    for at, name in enumerate(("number", "digest", "weight", "score_before")):
+        rows[name] = [nan if row[at] is None else row[at] for row in stored]
+    data = b"".join(row[-1] for row in stored)
+    if ours and len(data) == rows.nbytes:
+        whole = np.frombuffer(data, ROW)
+        if all((whole[name] == rows[name]).all() for name in ("number", "weight")):
+            return whole
+    return rows
 
 
 def _advanced(model: Model, steps: list[bytes]) -> Model:

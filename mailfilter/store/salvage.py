@@ -6,39 +6,52 @@ each of its indexes, and then each row is asked for by itself.
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from . import schema
 from .database import Database, Row
+from .sqlite import is_damage
 
 _KINDS = {"ROWKEY": int, "BIGINT": int, "FLOAT": float, "TEXT": str, "BYTEA": bytes}
 
 
-def salvage(path: Path, target: Database) -> bool:
-    """Copy the target's part. False if the file does not even say what it holds."""
+def salvage(path: Path, target: Database) -> dict[str, int]:
+    """Copy the target's part. Returns how many rows each table is known to have had, or nothing
+    if the file does not even say what it holds."""
     tables = schema.PARTS[target.part]
+    had: dict[str, int] = {}
     if not path.stat().st_size:
-        return False
+        return had
     with closing(sqlite3.connect(path, isolation_level=None)) as source:
         if not tables.keys() <= {
             name for (name,) in _ask(source, "SELECT name FROM sqlite_master")
         }:
-            return False
+            return had
         source.execute("BEGIN")
         for table in tables:
-            for row in _rows(source, table):
+            had[table] = len(keys := _keys(source, table))
+            for row in _rows(source, table, keys):
                 target.insert(table, [row])
-    return True
+    return had
 
 
-def _rows(source: sqlite3.Connection, name: str) -> Iterator[Row]:
-    table = schema.TABLES[name]
-    key = table.key if "," in table.key else "rowid"
+def _key(name: str) -> str:
+    key = schema.TABLES[name].key
+    return key if "," in key else "rowid"
+
+
+def _keys(source: sqlite3.Connection, name: str) -> set[Row]:
+    table, key = schema.TABLES[name], _key(name)
     backward = ", ".join(f"{column} DESC" for column in key.split(", "))
     keys: set[Row] = set()
     for order in (key, backward, table.key, *table.indexes):
         keys.update(_ask(source, f"SELECT {key} FROM {name} ORDER BY {order}"))
+    return keys
+
+
+def _rows(source: sqlite3.Connection, name: str, keys: set[Row]) -> Iterator[Row]:
+    table, key = schema.TABLES[name], _key(name)
     for values in keys:
         sql = f"SELECT * FROM {name} WHERE ({key}) = ({','.join('?' * len(values))})"
         yield from (row for row in _ask(source, sql, values) if _fits(table, row))
@@ -53,5 +66,8 @@ def _fits(table: schema.Table, row: Row) -> bool:
 
 def _ask(source: sqlite3.Connection, sql: str, values: Row = ()) -> Iterator[Row]:
     """As far as it gets."""
-    with suppress(sqlite3.DatabaseError):
+    try:
         yield from source.execute(sql, values)
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise

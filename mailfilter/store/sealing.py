@@ -7,22 +7,19 @@ from msgspec import DecodeError, Struct, msgpack, structs
 
 
 class Sealed(Struct, kw_only=True):
-    checksum: int = 0  # none, in what an earlier version has written
+    checksum: bytes = b""  # it is encoded last. What an earlier version wrote has none
 
 
 T = TypeVar("T", bound=Sealed)
 
 
 def seal(value: Sealed) -> bytes:
-    return msgpack.encode(structs.replace(value, checksum=_checksum(value)))
+    data = msgpack.encode(structs.replace(value, checksum=bytes(4)))[:-4]
+    return data + crc32(data).to_bytes(4)
 
 
 def unseal(data: bytes, kind: type[T]) -> T:
     value = msgpack.decode(data, type=kind)
-    if value.checksum not in (0, _checksum(value)):
+    if value.checksum not in (b"", crc32(data[:-4]).to_bytes(4)):
         raise DecodeError("wrong checksum")
     return value
-
-
-def _checksum(value: Sealed) -> int:
-    return crc32(msgpack.encode(structs.replace(value, checksum=0)))

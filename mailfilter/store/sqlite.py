@@ -122,14 +122,22 @@ class SQLite(Database):
             self.query("BEGIN")
 
     def _failure(self, error: Exception) -> StoreError:
-        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-        if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB") or "Could not decode" in str(error):
+        if is_damage(error):
             return self._damaged(str(error).partition(" with text")[0])
+        name = _kind(error)
         advice = f"; {_ADVICE[name]}" if name in _ADVICE else ""
         return StoreError(f"cannot use {self.name}: {error}{advice}")
 
     def _damaged(self, how: str) -> DamageError:
         return DamageError(f"{self.name} is damaged: {how}; {_MEND}")
+
+
+def is_damage(error: Exception) -> bool:
+    return _kind(error) in ("SQLITE_CORRUPT", "SQLITE_NOTADB") or "Could not decode" in str(error)
+
+
+def _kind(error: Exception) -> str:
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
 
 
 def _retry(connection: sqlite3.Connection, statement: str, wait: float) -> None:

@@ -30,4 +30,6 @@ class Totals:
             rows = self._db.query(sql, str(day))
         else:
             rows = self._db.query(f"{sql} AND domain = ?", str(day), domain.encode())
-        return [(when, where.decode(), name, count) for when, where, name, count in rows]
+        return [
+            (when, where.decode(errors="replace"), name, count) for when, where, name, count in rows
+        ]

@@ -1,9 +1,9 @@
 """The trainer's undo log, in the store."""
 
-from msgspec import DecodeError
 from msgspec.structs import astuple
 
 from ..bayes.training import Step
+from ..errors import GARBLED
 from .database import Database
 from .sealing import Sealed, seal, unseal
 
@@ -36,7 +36,7 @@ class StoredUndoLog:
         self._db.query("DELETE FROM undo WHERE position >= ?", first)
         try:
             return [Step(*astuple(unseal(data, _Stored))[:-1]) for (data,) in rows]
-        except (DecodeError, UnicodeDecodeError):  # damaged, so this undo is not exact
+        except GARBLED:  # damaged, so this undo is not exact
             return []
 
 

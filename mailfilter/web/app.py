@@ -88,7 +88,7 @@ class Console:
     ) -> tuple[dict[str, list[str]], bytes]:
         pairs, upload = list(request.query_params.multi_items()), b""
         if route.method == "POST":
-            most = self._config.limits.message_size * (route.path == "/check") + MAX_FORM
+            most = MAX_FORM + (self._config.limits.message_size if route.path == "/check" else 0)
             guard.check_post(request, self._config, most)
             async with request.form(max_files=1, max_part_size=most) as form:
                 pairs = [(name, x) for name, x in form.multi_items() if isinstance(x, str)]
@@ -112,7 +112,7 @@ class Console:
         visit.session.notice = result
         response = RedirectResponse(self.base + result.to, 303, guard.HEADERS)
         if result.ticket is not None:
-            seconds, path = SESSION_SECONDS * bool(result.ticket), self.base or "/"
+            seconds, path = SESSION_SECONDS if result.ticket else 0, self.base or "/"
             response.set_cookie(
                 COOKIE, result.ticket, seconds, path=path, secure=self._secure, httponly=True
             )

@@ -8,7 +8,8 @@ from ..service import history, quarantine, reporting, scanning
 from ..service.marking import marked
 from ..service.messages import Messages, Names
 from ..sources.labelled import Item
-from ..store.records import Query, clean_id
+from ..store.ids import clean_id
+from ..store.records import Query
 from ..wording import plural
 from .visit import ROWS, Done, Page, Visit
 
@@ -54,7 +55,7 @@ def act_on_held(visit: Visit) -> Done:
             if len(ids) == 1:
                 raise
             problems.append(str(error))
-    notice = f"{plural(len(changes), 'message')} {done}." * bool(changes)
+    notice = f"{plural(len(changes), 'message')} {done}." if changes else ""
     return Done("/held", notice, changes, problems)
 
 

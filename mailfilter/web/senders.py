@@ -1,7 +1,7 @@
 """The sender lists: a user's own, or everyone's."""
 
 from ..service import contacts
-from ..store.records import clean_id
+from ..store.ids import clean_id
 from .visit import Done, Page, Visit
 
 
