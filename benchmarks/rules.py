@@ -35,7 +35,7 @@ RULES = {
     "rehearsal": {"weighing.REHEARSALS": 0},
     "doubt": {"weighing.DOUBT": (-OFF - 1, -OFF)},
     "witnesses": {"weighing.AGREEMENT": OFF},
-    "refits": {"weighing.REFIT_SHARE": OFF, "weighing.LEAST_BATCH": OFF},
+    "weighing afresh": {"weighing.REFIT_SHARE": OFF, "weighing.LEAST_BATCH": OFF},
     "calibration": {"weighing.calibrate": lambda *_: Calibration()},
     "its limit": {"calibration.BLIND_SHIFT": OFF},
     "its few corrections": {"calibration.CORRECTIONS": OFF, "calibration.USUAL": (-2, -1)},

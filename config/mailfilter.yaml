@@ -158,7 +158,7 @@ upstream: smtp://127.0.0.1:10026
 #  data_timeout: 1800           # for a whole message
 #  upstream_timeout: 60         # for the upstream's answer to a command
 #  delivery_timeout: 600        # for its answer to the message
-#  store_timeout: 15            # for the store to take a message that is to be held
+#  store_timeout: 15            # for the store to take a message to hold; 4 times for other queries
 #  drain_timeout: 30            # for messages on their way in when the daemon is stopped
 #  lessons: 200000              # past it, the largest label's oldest lessons retire
 #  recent_days: 7               # how long excerpts and envelopes are kept; 0 keeps none
