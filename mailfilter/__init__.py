@@ -1,3 +1,3 @@
-"""An SMTP proxy that filters spam with naive Bayes and learns while it runs."""
+"""A spam filter for mail servers, which uses naive Bayes and learns while it runs."""
 
 __version__ = "0.2.0"

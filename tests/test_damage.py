@@ -137,7 +137,7 @@ def test_a_start_gives_up_no_ledger_unasked_and_a_backup_keeps_the_earlier_one(s
     zero(site, "ledger", *pages(site, "ledger", "messages", "internal"))
     (site.state / "model.snapshot").unlink(missing_ok=True)
     daemon = site.serve()
-    assert daemon.send(HAM).startswith("250") and "has lost 400 of 400 lessons" in daemon.log
+    assert daemon.send(HAM).startswith("250") and "has lost 400 of 400 stored lessons" in daemon.log
     assert problems(site) and "has lost 400 of 400" in site.attempt("rebuild").err
     site.run("backup", backup)
     site.run("restore", *site.folder.glob(f"{backup.name}.before-*"))
@@ -168,6 +168,31 @@ def test_a_bad_byte_in_a_contact_or_a_weight_stops_nothing(any_site):
     (any_site.state / "model.snapshot").unlink(missing_ok=True)
     assert any_site.serve().send(HAM).startswith("250") and judges_well(any_site)
     assert ".example" in any_site.run("senders")
+
+
+def test_lost_lists_are_named_and_their_backup_is_kept(site):
+    site.train()
+    site.run("block", "a.example")
+    site.run("backup", backup := site.path(".db"))
+    with database(site, "people") as db:
+        db.scrub()
+    (site.state / "people.db").write_bytes(b"")
+    daemon = site.serve()
+    assert daemon.send(HAM).startswith("250") and daemon.stop() == 0
+    assert "people.db is damaged" in daemon.log and "people.db" in problems(site)[0]
+    assert "restore BACKUP" in site.attempt("rebuild").err
+    site.run("backup", backup)
+    site.run("restore", *site.folder.glob(f"{backup.name}.before-*"), "--yes")
+    assert "a.example" in site.run("senders")
+
+
+def test_a_ledger_that_was_deleted_does_not_pass_for_a_new_one(site):
+    site.train()
+    site.serve().stop()
+    for file in site.state.glob("ledger.db*"):
+        file.unlink()
+    assert "though it had 80" in site.serve().log
+    assert "though it had 80" in site.attempt("doctor").out
 
 
 def test_a_file_of_which_nothing_can_be_read_is_set_aside(site):

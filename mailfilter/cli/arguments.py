@@ -259,7 +259,7 @@ COMMANDS = {
     "restore": Command("operate", "replace the ledger with a backup's", [
         _arg("file", "to read", "FILE"), _YES,
     ]),
-    "rebuild": Command("teach", "refit the model from the ledger", []),
+    "rebuild": Command("teach", "repair the store, and refit the model from its lessons", []),
 }  # fmt: skip
 
 
@@ -300,7 +300,7 @@ def parse(argv: list[str]) -> tuple[str, Namespace]:
             _arg("rest", "see mailfilter COMMAND --help", "...", nargs=REMAINDER),
         ],
         prog="mailfilter",
-        description="An SMTP proxy that filters spam and learns while it runs.",
+        description="A spam filter for mail servers, which learns while it runs.",
         epilog=f"commands:\n{listing}",
         formatter_class=RawDescriptionHelpFormatter,
     )

@@ -86,11 +86,11 @@ def backup(args: Namespace) -> None:
     from .context import open_site
 
     lessons = open_site(args).backup(Path(args.file))
-    say(f"saved {plural(lessons, 'lesson')}, recent mail and the quarantine to {args.file}")
+    say(f"saved {plural(lessons, 'lesson')} and the rest of the store to {args.file}")
 
 
 def restore(args: Namespace) -> None:
     from .context import open_site
 
     lessons = open_site(args).restore(Path(args.file), args.yes)
-    say(f"restored {plural(lessons, 'lesson')}")
+    say(f"restored {plural(lessons, 'lesson')}, and added the backup's mail and sender lists")

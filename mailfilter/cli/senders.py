@@ -33,7 +33,11 @@ def senders(args: Namespace) -> None:
         cells = [(a, b, user or "everyone", c, clock(t) if t else "") for a, b, user, c, t in rows]
         table([("list", "sender", "for", "source", "time"), *cells], "<<<<<")
     else:
-        note("no sender is listed")
+        note(
+            "no sender is listed"
+            if user
+            else "no sender is listed; --user also shows what one has reported"
+        )
 
 
 def _change(args: Namespace, kind: str) -> None:

@@ -1,6 +1,7 @@
 """The mail server behind us: opening connections to it, and keeping a few for reuse."""
 
 import asyncio
+import os
 import re
 import ssl
 from contextlib import suppress
@@ -114,7 +115,9 @@ class Upstream:
                 else:
                     await loop.create_connection(lambda: link, host, port)
         except OSError as error:
-            raise UpstreamError(f"cannot connect: {error.strerror or error or 'timeout'}") from None
+            refused = isinstance(error, ConnectionError) and error.errno
+            cause = os.strerror(refused) if refused else error.strerror or str(error) or "timeout"
+            raise UpstreamError(f"cannot connect: {cause}") from None
         self._links.add(link)
         try:
             await self._greet(link, client)

@@ -85,7 +85,10 @@ def _store(config: Config) -> Iterator[Finding]:
     found = [Finding("problem", text) for text in damage.examine(config)]
     yield from found or [Finding("ok", "it is sound")]
     for path in mending.kept_files(config):
-        yield Finding("warning", f"{path} is left from a mending, and holds mail; delete it")
+        yield Finding(
+            "warning",
+            f"{path} is left from a repair; restore a backup if you miss anything, then delete it",
+        )
 
 
 def _upstream(config: Config) -> Iterator[Finding]:
@@ -161,10 +164,13 @@ def _certificate(config: Config) -> Iterator[Finding]:
 def _training(site: Site) -> Iterator[Finding]:
     if reason := site.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
-    model = site.replica.current().model
+    revision, model = site.replica.current()
+    if loss := site.vanished(revision):
+        yield Finding("problem", loss)
     for side, missing in model.needs.items():
         if missing:
-            yield Finding("warning", f"{missing} more needed; run: mailfilter learn {side} MAILBOX")
+            fix = f"run: mailfilter import FOLDER, or mailfilter learn {side} MAILBOX"
+            yield Finding("warning", f"{missing} more {side} needed; {fix}")
         else:
             yield Finding("ok", f"{len(model.lessons[side == 'spam']):,} {side} lessons")
     ham, spam = (table.rows["number"] for table in model.lessons)

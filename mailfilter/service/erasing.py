@@ -69,7 +69,7 @@ def erase(site: Site, user: str) -> Traces:
     for part in (site.ledger, site.recent, site.quarantine, site.people):
         part.db.rewrite()
     for path in mending.kept_files(site.config):
-        site.progress.note(f"warning: {path} is left from a mending, and is not changed")
+        site.progress.note(f"warning: {path} is left from a repair, and is not changed")
     return found
 
 

@@ -63,11 +63,15 @@ class Follower:
             try:
                 self._sync()
             except DamageError as error:
+                if self._state:  # the model is there, and the rest can wait for the administrator
+                    raise
                 log.error(str(error))
                 apart(partial(_rebuild, config, from_file))
                 self._sync()
         except StoreError as error:
             self._complain(str(error))
+        if self._state and (loss := self._site.vanished(self._state.revision)):
+            log.warning(loss)
         state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
         self._state, self._saved_id = state, state.revision.id
         self.judge = Judge(self._site.policy, state.model, self._contacts.current)

@@ -29,7 +29,8 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
         losses = [text for part in schema.PARTS for text in _save(config, part, draft)]
         with closing(connect_file(draft, "ledger")) as saved:
             lessons, untaught = _lessons(saved), not saved.value("SELECT next FROM numbering")
-            saved.query(f"PRAGMA user_version = {int(bool(losses))}")  # marks it as partial
+            partial = bool(losses or mending.kept_files(config))
+            saved.query(f"PRAGMA user_version = {int(partial)}")
         had = sum(n for (n,) in _ask(path, "SELECT count(*) FROM lessons")) if earlier else 0
         if had and untaught:
             raise UserError(
@@ -40,9 +41,9 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
             note(f"warning: only what is sound is saved, as {text}")
         was_whole = earlier and _ask(path, "PRAGMA user_version") == [(0,)]
         rows = sum(n for (n,) in _ask(draft, "SELECT count(*) FROM lessons"))
-        if (losses and was_whole) or rows < had / 2:
+        if (partial and was_whole) or rows < had / 2:
             os.link(path, spare := path.with_name(f"{path.name}.before-{time.time_ns() // 10**6}"))
-            note(f"the earlier backup has more, and is now {spare}")
+            note(f"the earlier backup may have more, and is now {spare}")
     files.sync_folder(path.parent)
     return lessons
 

@@ -20,18 +20,19 @@ from .state import Revision
 
 # The table whose rows a user would miss, and what they are.
 _CONTENTS = {
-    "ledger": ("lessons", "lesson"),
+    "ledger": ("lessons", "stored lesson"),
     "recent": ("received", "recent message"),
     "quarantine": ("held", "held message"),
-    "people": ("contacts", "contact"),
+    "people": ("contacts", "known sender"),
 }
-# How much of the ledger a mending may give up, as a share of its lessons.
+# How much of the ledger a mending may give up, as a share of its lessons. The first is for one
+# that nobody has asked for, which leaves the other parts alone.
 HALF, ALL_LESSONS, THE_FILE = 0.5, 1.0, 2.0
 
 
 def mend(config: Config, may_lose: float) -> Iterator[str]:
     """Says what it has done. Afterwards, the model may need a refit."""
-    for part in schema.PARTS:
+    for part in schema.PARTS if may_lose > HALF else ["ledger"]:
         with closing(connect(config, part)) as db:
             try:
                 damage.check_pages(db)
@@ -113,7 +114,10 @@ def _replace(path: Path, part: str, may_lose: float) -> str:
     for ending in ("-wal", "-shm", ""):  # nobody has it open, as nobody can
         if os.path.exists(f"{path}{ending}"):
             os.rename(f"{path}{ending}", f"{kept}{ending}")
-    return f"nothing in {path} could be read; it is now {kept.name}"
+    return (
+        f"nothing in {path} could be read, and it is now {kept.name}; "
+        f"`mailfilter restore BACKUP` brings its {_CONTENTS[part][1]}s back"
+    )
 
 
 def _changes(watcher: sqlite3.Connection) -> object:

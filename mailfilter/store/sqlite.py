@@ -86,7 +86,10 @@ class SQLite(Database):
         if self._live and not self.path.exists():
             self._create()
         elif self._live and self.part != "recent" and not self.path.stat().st_size:
-            raise self._damaged("it is empty")  # SQLite would take it for a new one
+            # SQLite would take it for a new one.
+            raise DamageError(
+                f"{self.name} is damaged: it is empty; run: mailfilter restore BACKUP"
+            )
         connection = sqlite3.connect(
             self.path, database.LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
         )
