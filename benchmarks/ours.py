@@ -58,7 +58,8 @@ class Site:
         self.argv = [sys.executable, "-m", "mailfilter", "--state", self.state, "--config", ""]
 
     def run(self, *argv, data=b""):
-        return run(*self.argv, *argv, data=data)
+        # `doctor` looks for a daemon on the default port, and fails without one.
+        return run(*self.argv, *argv, data=data, ok=(0, 1) if "doctor" in argv else (0,))
 
     def serve(self, sink, **settings):
         port, config = free_port(), self.lab.folder() / "config.yaml"

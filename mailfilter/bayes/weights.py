@@ -5,8 +5,9 @@
 Counts are integers, in units of 1/1024, so that taking a weight away is exact.
 """
 
+import mmap
 from collections.abc import Sequence
-from mmap import MAP_PRIVATE, mmap
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,10 @@ class Weights:
     def __init__(self, alpha: float) -> None:
         # Ham and spam side by side: one cache line. Mapped, so that the memory of a table that is
         # dropped goes back to the system, which malloc would keep.
-        self.table = np.frombuffer(mmap(-1, SLOTS * 8, MAP_PRIVATE), np.int32).reshape(SLOTS, 2)
+        memory = mmap.mmap(-1, SLOTS * 8, mmap.MAP_PRIVATE)
+        with suppress(OSError, AttributeError):  # saves 4,000 page faults, where the kernel can
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        self.table = np.frombuffer(memory, np.int32).reshape(SLOTS, 2)
         self._alpha = alpha
         self._smoothing = np.float32(alpha * UNIT)
 

@@ -43,12 +43,12 @@ def traces(site: Site, user: str) -> Traces:
     # A lesson that belongs to no user is theirs if nobody else is known to have had the message.
     had = {digest for _, digest in recent + held}
     shared = {digest for x, digest in recent + held if _others(site, x, user).deliveries}
-    theirs = [
-        digest
+    candidates = {
+        digest: excerpt.author.address
         for digest, excerpt in site.ledger.messages()
-        if (digest in had or _only_for(site, excerpt, user))
-        and not (digest in shared or _came_for_others(site, excerpt, user))
-    ]
+        if (digest in had or _only_for(site, excerpt, user)) and digest not in shared
+    }
+    theirs = list(candidates.keys() - _came_for_others(site, {*candidates.values()}, user))
     lessons = [x for x in site.ledger.on_messages(theirs) if not x.user]
     lessons += site.ledger.of_users(names)
     return Traces([x for x, _ in recent], [x for x, _ in held], lessons, site.people.owned(names))
@@ -77,13 +77,14 @@ def _others(site: Site, record: Record, user: str) -> Record:
     return record.only([at for at, x in enumerate(record.recipients) if site.user_of(x) != user])
 
 
-def _came_for_others(site: Site, excerpt: Excerpt, user: str) -> bool:
-    """Lists send each recipient a copy of their own."""
-    alike = Query(sender=f"<{excerpt.author.address}>", subject=excerpt.subject)
-    return any(
-        copy.digest == excerpt.digest and _others(site, record, user).deliveries
-        for record, copy in site.recent.everything(alike)
-    )
+def _came_for_others(site: Site, authors: set[str], user: str) -> set[int]:
+    """The digests of their mail to others: lists send each recipient a copy of their own."""
+    return {
+        excerpt.digest
+        for author in authors
+        for record, excerpt in site.recent.everything(Query(sender=f"<{author}>"))
+        if _others(site, record, user).deliveries
+    }
 
 
 def _only_for(site: Site, excerpt: Excerpt, user: str) -> bool:

@@ -163,11 +163,11 @@ def _services() -> list[Service]:
             if " =" in line
         ]
 
-    main, fields, own = (dict(ask(option)) for option in ("-x", "-F", "-xP"))
+    if not (main := dict(ask("-x"))):  # it is not set up, and each question then takes a second
+        return []
+    fields, own = dict(ask("-F")), dict(ask("-xP"))
     services = []
-    for key in [
-        key.removesuffix("/command") for key in fields if key.endswith("/command") and main
-    ]:
+    for key in [key.removesuffix("/command") for key in fields if key.endswith("/command")]:
         settings = main | {
             x.rpartition("/")[2]: text for x, text in own.items() if x.startswith(f"{key}/")
         }
