@@ -6,7 +6,8 @@ from ..judging.decision import UNSCORED
 from ..mail.envelope import Envelope
 from ..mail.headers import is_verdict, tagged
 from ..relay.replies import REJECTED, Reply, reply_for
-from ..service.filtering import Copy, Passage
+from ..service.copies import Copy
+from ..service.filtering import Passage
 from ..service.peers import Front
 from ..service.spool import Spool
 from . import packets as p

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct, structs
 
@@ -19,7 +19,7 @@ from ..config import Config
 from ..config.network import within
 from ..counters import Count, Tally
 from ..errors import UserError
-from ..judging.decision import UNSCORED, Decision, mildest
+from ..judging.decision import UNSCORED, Decision
 from ..judging.judge import Facts
 from ..judging.self_learning import may_teach
 from ..mail import signatures
@@ -31,14 +31,14 @@ from ..mail.mime import Raw, read_part, unload
 from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
-from ..safe import field
 from ..store.ids import new_id
 from ..store.quarantine import Held
 from ..store.records import Delivery, Record
-from . import header_fields
+from . import header_fields, maillog
 from .authenticating import Authenticator
 from .connections import Connections
 from .contacts import written
+from .copies import Copy, Treatment, group
 from .feedback_addresses import FeedbackAddresses
 from .follower import Follower
 from .holding import Holder
@@ -64,14 +64,6 @@ class Passage(Struct):
     excerpt: Excerpt = BLANK
     outgoing: Outgoing | None = None
     cause: str = ""  # of a failure, for the log
-
-
-class Copy(NamedTuple):
-    """How the message is treated for some of its recipients."""
-
-    places: Sequence[int]
-    decision: Decision
-    subject_tag: str | None
 
 
 class Filter:
@@ -186,7 +178,7 @@ class Filter:
         advice: bool = False,
     ) -> list[Copy]:
         watch = self._config.watch
-        groups: dict[tuple[Decision, str | None], list[int]] = {}
+        treatments: list[Treatment] = []
         for at, decision in zip(passage.places, decisions, strict=True):
             delivery, tag = passage.record.deliveries[at], None
             delivery.decision = decision
@@ -194,13 +186,8 @@ class Filter:
                 tag = self.policy.rule(delivery.recipient).subject_tag
             if decision.verdict == "spam" and (watch or advice):
                 decision = structs.replace(decision, action="delivered" if watch else "tagged")
-            groups.setdefault((decision, tag), []).append(at)
-        copies = [Copy(places, *treatment) for treatment, places in groups.items()]
-        held = [x for x in copies if x.decision.action == "quarantined"]
-        if apart and len(held) > 1:  # a message is held once, under its one id
-            copies = [x for x in copies if x not in held] + [_shared(held)]
-        elif len(copies) > 1 and not apart:
-            copies = [_shared(copies)]
+            treatments.append((decision, tag))
+        copies = group(passage.places, treatments, apart)
         for copy in copies:
             for at in copy.places:
                 passage.record.deliveries[at].outcome = copy.decision.action
@@ -216,25 +203,18 @@ class Filter:
 
     def finish(self, passage: Passage, codes: Sequence[int]) -> None:
         """`codes` has the sender's answer: one for all recipients, or one for each."""
-        record, seconds, cause = passage.record, monotonic() - passage.started, passage.cause
+        record, seconds = passage.record, monotonic() - passage.started
         for delivery, code in zip(record.deliveries, cycle(codes)):
             delivery.reply = code
             if code >= 300 and delivery.outcome != "rejected":
                 delivery.outcome = "deferred" if code < 500 else "refused"
         row, main = self._row, record.main
-        score, verdict, outcome = main.decision.score, main.decision.verdict, main.outcome
+        verdict, outcome = main.decision.verdict, main.outcome
         row[_COUNTS[outcome]] += 1
         row[_COUNTS[verdict]] += outcome not in ("learned", "sent")
         row[Count.BYTES] += record.size
         row[Count.SECONDS] += seconds
-        first, more = record.deliveries[0].recipient, len(record.deliveries) - 1
-        reason = f" reason={main.decision.reason}" if main.decision.reason else ""
-        log.info(
-            f"{record.id} client={record.client or 'local'} from=<{field(record.sender)}> "
-            f"to=<{field(first)}>{f'+{more}' if more else ''} size={record.size} "
-            f"score={score:.2f} verdict={verdict}{reason} ms={seconds * 1000:.1f} "
-            f"reply={main.reply}{f' cause={cause!a}' if cause else ''} action={outcome}"
-        )
+        log.info(maillog.line(record, seconds, passage.cause))
         if passage.outgoing and outcome == "sent" and record.sender:  # a bounce has none
             facts = list(written(self.policy.senders, [passage.outgoing]))
             contacts = self._follower.judge.contacts
@@ -291,14 +271,6 @@ class Filter:
         # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
         deadline = monotonic() + MESSAGE_SECONDS
         return await _run(self._opening, lambda: work(Sandbox(deadline - monotonic())))
-
-
-def _shared(copies: Sequence[Copy]) -> Copy:
-    tags = {copy.subject_tag for copy in copies}
-    places = sorted(at for copy in copies for at in copy.places)
-    return Copy(
-        places, mildest([x.decision for x in copies]), tags.pop() if len(tags) == 1 else None
-    )
 
 
 async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:

@@ -9,7 +9,8 @@ from ..mail.headers import HeaderTooLargeError, Message, pieces_of
 from ..relay.replies import REJECTED, Reply, SmtpError, reply_for
 from ..relay.transaction import Transaction
 from ..service import header_fields
-from ..service.filtering import Copy, Filter, Passage
+from ..service.copies import Copy
+from ..service.filtering import Filter, Passage
 from ..service.spool import Spool
 
 

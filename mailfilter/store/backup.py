@@ -1,6 +1,5 @@
 """Copy a store to one SQLite file and back, while it is in use and whichever database holds it."""
 
-import os
 import shutil
 import sqlite3
 import time
@@ -42,7 +41,7 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
         was_whole = earlier and _ask(path, "PRAGMA user_version") == [(0,)]
         rows = sum(n for (n,) in _ask(draft, "SELECT count(*) FROM lessons"))
         if (partial and was_whole) or rows < had / 2:
-            os.link(path, spare := path.with_name(f"{path.name}.before-{time.time_ns() // 10**6}"))
+            path.rename(spare := path.with_name(f"{path.name}.before-{time.time_ns() // 10**6}"))
             note(f"the earlier backup may have more, and is now {spare}")
     files.sync_folder(path.parent)
     return lessons

@@ -10,7 +10,7 @@ from ..config import Config
 from ..errors import GARBLED, StoreError
 from ..mail.envelope import Client, Envelope
 from .connect import connect
-from .records import Query, Record, Records, pack, unpack
+from .records import DAMAGED_SUBJECT, Query, Record, Records, pack, unpack
 
 
 class Held(NamedTuple):
@@ -37,7 +37,8 @@ def _held(record: Record, data: bytes, message: bytes) -> Held:
     except GARBLED:
         envelope = Envelope(Client(), record.sender, b"")
     whole = record.checksum in (0, crc32(data) ^ crc32(message))
-    return Held(record, envelope, message, whole and envelope.recipients == record.recipients)
+    readable = record.subject is not DAMAGED_SUBJECT and bool(envelope.rcpts)
+    return Held(record, envelope, message, whole and readable)
 
 
 class Quarantine:
@@ -81,7 +82,8 @@ class Quarantine:
                 return
             held = _held(found[0], found[1], b"")
             if left := [at for at, x in enumerate(held.record.recipients) if x not in recipients]:
-                record, envelope = held.only(left).record, msgpack.encode(held.only(left).envelope)
+                rest = held.only(left)
+                record, envelope = rest.record, msgpack.encode(rest.envelope)
                 if record.checksum:
                     record.checksum ^= crc32(found[1]) ^ crc32(envelope)
                 self._records.replace(record)

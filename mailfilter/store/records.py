@@ -22,6 +22,7 @@ from .ids import first_id, time_of
 # The decision's action, unless the upstream or we could not carry it out.
 Outcome = Literal[Action, "deferred", "refused", "learned", "sent"]
 
+DAMAGED_SUBJECT = "(its record is damaged)"
 _KEY_BYTES = 400  # more than any real address, and few enough for PostgreSQL to index
 
 
@@ -89,7 +90,7 @@ def unpack(message_id: str, data: bytes) -> Record:
     with suppress(*GARBLED):
         if (record := _decode(data)).id == message_id:
             return record
-    return Record(message_id, "", "", [Delivery("")], subject="(its record is damaged)")
+    return Record(message_id, "", "", [Delivery("")], subject=DAMAGED_SUBJECT)
 
 
 class Packed(Struct, gc=False):

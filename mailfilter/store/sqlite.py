@@ -108,8 +108,11 @@ class SQLite(Database):
         with files.scratch(self.path) as draft:
             with closing(sqlite3.connect(draft)) as connection:
                 connection.executescript(f"{_PAGE_SIZE}; PRAGMA journal_mode = WAL")
-            with suppress(FileExistsError):
+            try:
                 os.link(draft, self.path)
+            except OSError:  # another process came first, or this file system has no links
+                if not self.path.exists():
+                    draft.rename(self.path)
 
     def _open(self) -> Any:
         # What is written to a file that has been moved away or replaced, nobody would read.
