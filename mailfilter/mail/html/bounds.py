@@ -15,8 +15,6 @@ MAX_COPIED = 2_000_000  # the bytes of formatting tags that may be open, times t
 SMALL = 10_000  # bytes; one tag of this size takes 10 ms
 
 _QUOTED_END = re.compile(rb"""=\s*+(?:"[^">]*+>[^"]*+|'[^'>]*+>[^']*+)""")
-# The same from behind, where most tags end in a quote: several times quicker, as a first test.
-_BACKWARD = re.compile(rb'>[^">]*+"\s*+='), re.compile(rb"'\s*+=")
 _RISKY_TAG = re.compile(
     rb"<(?:(?:[abisu]|big|body|code|em|font|html|nobr|small|strike|strong|tt)[\s/][^>]*+"
     rb"|[a-z][^>]{%d}[^>]*+)" % MAX_TAG,
@@ -48,9 +46,6 @@ def is_light(html: bytes) -> bool:
 def _without_quoted_ends(html: bytes) -> bytes:
     """So that every tag ends at the next ">". What only looks like a quote can hide a real one,
     so it takes rounds. Empty if those do not suffice."""
-    backward = html[::-1]
-    if not any(pattern.search(backward) for pattern in _BACKWARD):
-        return html
     for _ in range(4):
         html, found = _QUOTED_END.subn(lambda match: match[0].replace(b">", b" "), html)
         if not found:
