@@ -46,9 +46,14 @@ def cpu_seconds(pids):
     return total
 
 
-def megabytes(pids, kind="Rss"):
-    """Resident memory, summed over the processes. Pss counts a page that they share only once."""
-    texts = [Path(f"/proc/{m}/smaps_rollup").read_text() for pid in pids for m in family(pid)]
+def megabytes(pids, kind="Rss", command=b""):
+    """Resident memory, summed over the processes that have this in their command line.
+
+    Pss counts a page that they share only once.
+    """
+    folders = [Path(f"/proc/{member}") for pid in pids for member in family(pid)]
+    chosen = [x for x in folders if command in (x / "cmdline").read_bytes()]
+    texts = [(x / "smaps_rollup").read_text() for x in chosen]
     return sum(int(kib) for text in texts for kib in re.findall(rf"\n{kind}:\s+(\d+)", text)) / 1024
 
 

@@ -86,7 +86,7 @@ def daemons(lab, mail):
     print(f"\nSpamAssassin's spamd: {rates['SpamAssassin']:.0f} per CPU-second")
     for name, own in (("mailfilter", pids), ("rspamd and Redis", rspamd.pids)):
         print(f"{name}: RSS {megabytes(own):.0f} MB, PSS {megabytes(own, 'Pss'):.0f} MB")
-    print()
+    print(f"of mailfilter's RSS, the sandbox: {megabytes(pids, command=b'mail.sandbox'):.0f} MB\n")
 
 
 def commands(lab, mail):

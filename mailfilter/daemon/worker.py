@@ -1,6 +1,7 @@
 """One worker process. Its config never changes: a reload starts new workers."""
 
 import asyncio
+import ctypes
 import gc
 import os
 import signal
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 SWEEP_SECONDS = 0.25
 HEALTH_SECONDS = 3
+_M_ARENA_MAX = -8  # malloc.h
 
 
 class Listener(Protocol):
@@ -39,6 +41,7 @@ class Listener(Protocol):
 
 class Worker:
     def __init__(self, setup: Setup, counters: Counters, row: int) -> None:
+        _share_heap()
         self._setup, self._counters, self._row = setup, counters, counters.rows[row]
         self._follower = Follower(setup.config, setup.from_file, self._row)
         self._recorder = Recorder(setup.config, setup.node, self._row)
@@ -133,6 +136,12 @@ class Worker:
             return ""
         cause = await upstream.trouble(own_client(self._setup.config.hostname), HEALTH_SECONDS)
         return cause and f"upstream {upstream.name}: {cause}"
+
+
+def _share_heap() -> None:
+    """glibc would give each thread a heap of its own: 8 MB more, for threads that take turns."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def _listen(session: Callable[[], asyncio.Protocol], sock: socket.socket) -> asyncio.Server:

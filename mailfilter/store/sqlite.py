@@ -91,7 +91,11 @@ class SQLite(Database):
                 f"{self.name} is damaged: it is empty; run: mailfilter restore BACKUP"
             )
         connection = sqlite3.connect(
-            self.path, database.LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            self.path,
+            database.LOCK_TIMEOUT,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=32,  # each length of a list makes another, of up to 100 KB
         )
         # Recent mail is a convenience, and need not wait for the disk.
         connection.execute(f"PRAGMA synchronous = {'NORMAL' if self.part == 'recent' else 'FULL'}")
