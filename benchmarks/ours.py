@@ -26,7 +26,8 @@ def write_maildir(lab, mail):
     for name in ("new", "cur", ".Junk/new", ".Junk/cur"):
         (inbox / name).mkdir(parents=True)
     for number, (raw, spam) in enumerate(mail):
-        (inbox / (".Junk" * spam) / "cur" / f"{number}:2,S").write_bytes(raw)
+        name = f"{1_700_000_000 + number}.M1P1.mx:2,S"  # as mail servers name them
+        (inbox / (".Junk" if spam else "") / "cur" / name).write_bytes(raw)
     return inbox
 
 

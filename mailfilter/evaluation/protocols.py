@@ -4,7 +4,7 @@ Every message is scored as new mail: the memory of what was taught, which gives 
 label back, is not used, and copies of a message count as separate lessons.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from random import Random
 from typing import NamedTuple
@@ -34,16 +34,19 @@ class Result(NamedTuple):
     guess: str
 
 
-def prepare(items: Iterable[Item], settings: Settings) -> list[Sample]:
+def prepare(
+    items: Iterable[Item], settings: Settings, ready: Mapping[int, TokenSet] = {}
+) -> list[Sample]:
     known: list[tuple[str, str, int]] = []
 
     def documents() -> Iterator[Document]:
         for item in items:
             known.append((item.source, item.label, item.excerpt.digest))
-            yield item.excerpt.document
+            if item.excerpt.digest not in ready:
+                yield item.excerpt.document
 
-    slots = list(new_model(settings).tokenizer.each(documents()))
-    return [Sample(*facts, tokens) for facts, tokens in zip(known, slots, strict=True)]
+    made = iter(list(new_model(settings).tokenizer.each(documents())))
+    return [Sample(name, label, x, ready.get(x) or next(made)) for name, label, x in known]
 
 
 class Trial:

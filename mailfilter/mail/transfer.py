@@ -42,9 +42,7 @@ def from_base64(data: bytes) -> bytes:
 
 
 def from_quoted_printable(data: bytes) -> bytes:
-    if data.find(b"= ") >= 0 or data.find(b"=\t") >= 0:  # RFC 2045 §6.7, rule 3
-        data = _PADDED_BREAK.sub(b"=", data)
-    return binascii.a2b_qp(data)
+    return binascii.a2b_qp(_PADDED_BREAK.sub(b"=", data))  # RFC 2045 §6.7, rule 3
 
 
 def from_uuencode(data: bytes) -> bytes:

@@ -101,8 +101,8 @@ class Import:
         agreed = (
             batch[x.place] for x, state in zip(found, news, strict=True) if state != "overruled"
         )
-        held_out = measuring.hold_out_newest(site, agreed)
-        misfiled = self._misfiled(batch, wanted, suspects) if learned.after.trained else []
+        held_out = measuring.hold_out_newest(site, agreed, learned.tokens)
+        misfiled = self._misfiled(batch, wanted, learned, suspects)
         return Imported(learned, news.count("overruled"), correspondents, held_out, misfiled)
 
     def _folders(self, place: str) -> Iterator[Folder]:
@@ -168,10 +168,14 @@ class Import:
             return "overruled"
         return "known" if own or label != found.label else "new"
 
-    def _misfiled(self, batch: Batch, taught: Sequence[_Found], most: int) -> list[Misfiled]:
+    def _misfiled(
+        self, batch: Batch, taught: Sequence[_Found], learned: teaching.Learned, most: int
+    ) -> list[Misfiled]:
+        if not learned.after.trained:
+            return []
         site, places = self._site, {x.digest: x.place for x in taught}
         entries = [x for x in site.ledger.entries(self._source) if x.digest in places]
-        support = lessons.suspects(site, entries)
+        support = lessons.suspects(site, entries, learned.tokens)
         return [
             Misfiled(shown, batch[places[shown.entry.digest]].name, support[shown.entry])
             for shown in lessons.show(site, list(support)[:most])

@@ -1,8 +1,9 @@
 """Look into the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..bayes.tokens import TokenSet
 from ..bayes.training import Trainer
 from ..judging.self_learning import SOURCE
 from ..mail.excerpt import Excerpt
@@ -37,11 +38,13 @@ def by_source(site: Site) -> dict[str, Source]:
     return dict(sorted(found.items(), key=lambda pair: -pair[1].latest))
 
 
-def suspects(site: Site, entries: Sequence[Entry]) -> dict[Entry, float]:
+def suspects(
+    site: Site, entries: Sequence[Entry], ready: Mapping[int, TokenSet] = {}
+) -> dict[Entry, float]:
     """Those that the other lessons contradict, the worst first, and by how much."""
     with site.replica.db.transaction(write=False):
         model = site.replica.catch_up().model.copy()
-        support = Trainer(model, site.ledger.reader(model)).support()
+        support = Trainer(model, site.ledger.reader(model, ready)).support()
     found = [(support[x.number], x) for x in entries if support.get(x.number, 0) < 0]
     return {entry: value for value, entry in sorted(found)}
 

@@ -1,6 +1,6 @@
 """Evaluate on labelled mail, and show what the live model has learned."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ..bayes.methods import new_model
 from ..bayes.settings import Settings
+from ..bayes.tokens import TokenSet
 from ..errors import UserError
 from ..evaluation import protocols
 from ..evaluation.metrics import Metrics, measure
@@ -82,10 +83,12 @@ def evaluate(site: Site, items: Iterable[Item], plan: Plan) -> Evaluation:
     return Evaluation(protocol, len(samples), results, metrics)
 
 
-def hold_out_newest(site: Site, items: Iterable[Item]) -> HeldOut | None:
+def hold_out_newest(
+    site: Site, items: Iterable[Item], ready: Mapping[int, TokenSet]
+) -> HeldOut | None:
     """Of ham and spam, oldest first: learn four fifths of each, and judge the rest."""
     settings, sides = site.model().settings, {"ham": {}, "spam": dict[int, Sample]()}
-    for sample in protocols.prepare(items, settings):
+    for sample in protocols.prepare(items, settings, ready):
         sides[sample.label].setdefault(sample.digest, sample)  # a copy would give its answer away
     ham, spam = (list(side.values()) for side in sides.values())
     if min(len(ham), len(spam)) < LEAST_HELD_OUT:

@@ -32,11 +32,13 @@ class Learned(NamedTuple):
     relabelled: int
     known: int  # already there with the same label
     retired: int
+    tokens: dict[int, TokenSet]  # by digest, of the new lessons that were still at hand
 
     def then(self, later: "Learned") -> "Learned":
         labels = dict(sorted((Counter(self.labels) + Counter(later.labels)).items()))
         counts = self.relabelled + later.relabelled, self.known + later.known
-        return Learned(self.before, later.after, labels, *counts, self.retired + later.retired)
+        retired, tokens = self.retired + later.retired, self.tokens | later.tokens
+        return Learned(self.before, later.after, labels, *counts, retired, tokens)
 
 
 class Selection(NamedTuple):
@@ -127,10 +129,8 @@ def learn_pages(
         edit.move_cursors(cursors)
         edit.keep_to(site.config.limits.lessons)
         after = follow(site, edit, before, ready)
-    known = given - labels.total()
-    return Learned(
-        before, after, dict(sorted(labels.items())), edit.relabelled, known, edit.retired
-    )
+    counts = edit.relabelled, given - labels.total(), edit.retired
+    return Learned(before, after, dict(sorted(labels.items())), *counts, ready)
 
 
 def check_source(source: str) -> None:

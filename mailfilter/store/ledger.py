@@ -176,7 +176,7 @@ class Ledger:
         self, model: Model, entries: Sequence[Entry], ready: Mapping[int, TokenSet] = {}
     ) -> list[Lesson]:
         """As the model needs them. `ready` has the tokens of some, by digest."""
-        tokens = dict(ready)
+        tokens = {x.digest: ready[x.digest] for x in entries if x.digest in ready}
         missing = [entry.digest for entry in entries if entry.digest not in tokens]
         for at in range(0, len(missing), _PAGE):
             excerpts = self.excerpts(page := missing[at : at + _PAGE])
@@ -191,5 +191,5 @@ class Ledger:
             lesson.correction = corrects(lesson.spam, x.score)
         return lessons
 
-    def reader(self, model: Model) -> Read:
-        return lambda numbers: self.lessons(model, self.numbered(numbers))
+    def reader(self, model: Model, ready: Mapping[int, TokenSet] = {}) -> Read:
+        return lambda numbers: self.lessons(model, self.numbered(numbers), ready)
