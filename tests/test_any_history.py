@@ -8,7 +8,7 @@ import pytest
 
 from mailfilter import config as configuration
 from mailfilter.mail.excerpt import take_excerpt
-from mailfilter.service import self_learning, teaching
+from mailfilter.service import self_learning, teaching, upkeep
 from mailfilter.service.site import Site
 
 LIMIT = 400
@@ -86,12 +86,12 @@ class Machine:
         self_learning.step(self.site, [self_learning.Candidate(x, "", f"{n}@a") for n, x in passed])
 
     def back_up(self):
-        self.site.backup(self.folder / "backup")
+        upkeep.backup(self.site, self.folder / "backup")
         self.saved = {digest: list(some) for digest, some in self.lessons.items()}
 
     def restore(self):
         if self.saved:
-            self.site.restore(self.folder / "backup", replace=True)
+            upkeep.restore(self.site, self.folder / "backup", replace=True)
             self.lessons = {digest: list(some) for digest, some in self.saved.items()}
 
     def check(self):
@@ -102,7 +102,7 @@ class Machine:
         judge = self.site.judge()
         assert sum(judge.model.sizes.values()) == min(LIMIT, len(self.lessons))
         if min(map(len, judge.model.lessons)) >= 30:
-            fresh = type(judge)(judge.policy, self.site._fit(judge.model.settings)[0])
+            fresh = type(judge)(judge.policy, self.site.fit(judge.model.settings)[0])
             assert errors(judge) <= 1.5 * errors(fresh) + 8  # of 400
 
 

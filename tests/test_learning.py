@@ -16,6 +16,7 @@ from mail import HAM, SPAM
 from mailfilter import config as configuration
 from mailfilter.bayes import tokenizers, weighing
 from mailfilter.mail.excerpt import take_excerpt
+from mailfilter.service import upkeep
 from mailfilter.service.self_learning import Candidate, step
 from mailfilter.service.site import Site
 
@@ -174,15 +175,15 @@ def test_losing_the_oldest_ham_leaves_a_model_as_good_as_a_rebuild(any_site, how
 
 def test_a_rebuild_lets_others_teach_meanwhile_and_keeps_what_they_did(any_site, monkeypatch):
     any_site.train()
-    fit = Site._fit
+    fit = Site.fit
 
     def slow_fit(*arguments):
         any_site.learn("spam", [SPAM])
         any_site.run("forget", any_site.file(mail.message("ham", 3)))
         return fit(*arguments)
 
-    monkeypatch.setattr(Site, "_fit", slow_fit)
-    Site(configuration.load(any_site.config)).rebuild()
+    monkeypatch.setattr(Site, "fit", slow_fit)
+    upkeep.rebuild(Site(configuration.load(any_site.config)))
     scores = any_site.scores()
     (any_site.state / "model.snapshot").unlink()
     assert any_site.lessons() == {"ham": 39, "spam": 41} and any_site.scores() == scores

@@ -111,7 +111,9 @@ class Trainer:
                 yield self._workspace().pick(number, places[at : at + _PAGE])
 
     def _score(self, lessons: Sequence[Lesson]) -> None:
-        for at in range(0, len(lessons) * self.model.trained, 200):
+        if not self.model.trained:
+            return
+        for at in range(0, len(lessons), 200):
             some = lessons[at : at + 200]
             scores = self.model.scores(Tokens.join([lesson.tokens for lesson in some]))
             for lesson, score in zip(some, scores, strict=True):

@@ -17,8 +17,9 @@ EX_TEMPFAIL = 75  # sysexits.h: worth trying again
 def run(argv: list[str]) -> int:
     name, args = parse(argv)
     module = import_module(f".{COMMANDS[name].module}", __name__)
+    function = f"{name}_" if iskeyword(name) else name.replace("-", "_")
     try:
-        status: int = getattr(module, name.replace("-", "_") + "_" * iskeyword(name))(args) or 0
+        status: int = getattr(module, function)(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -255,11 +255,11 @@ COMMANDS = {
              nargs="?", const="postmaster"),
         _JSON,
     ]),
-    "backup": Command("operate", "copy the store to one file", [_arg("file", "to write", "FILE")]),
-    "restore": Command("operate", "replace the ledger with a backup's", [
+    "backup": Command("upkeep", "copy the store to one file", [_arg("file", "to write", "FILE")]),
+    "restore": Command("upkeep", "replace the ledger with a backup's", [
         _arg("file", "to read", "FILE"), _YES,
     ]),
-    "rebuild": Command("teach", "repair the store, and refit the model from its lessons", []),
+    "rebuild": Command("upkeep", "repair the store, and refit the model from its lessons", []),
 }  # fmt: skip
 
 

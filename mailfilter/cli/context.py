@@ -38,5 +38,5 @@ def teacher(args: Namespace) -> str:
 
 def tell_skipped(skipped: Skipped) -> None:
     for reason, count in skipped.counts.items():
-        shown = ", ".join(skipped.examples[reason]) + ", ..." * (count > 3)
+        shown = ", ".join(skipped.examples[reason]) + (", ..." if count > 3 else "")
         note(f"skipped {count:,} ({reason}): {shown}")

@@ -106,10 +106,12 @@ def status(args: Namespace) -> None:
         ("store", facts.store),
         ("model", f"{facts.method}, {training}"),
         ("lessons", counted(facts.lessons) or "none"),
-        *[("self-taught", plural(facts.self_taught, "lesson"))] * bool(facts.self_taught),
-        *threshold_rows(facts.thresholds, facts.budgets),
-        *[("held", plural(facts.quarantined, "message"))] * bool(facts.quarantined),
     ]
+    if facts.self_taught:
+        rows.append(("self-taught", plural(facts.self_taught, "lesson")))
+    rows += threshold_rows(facts.thresholds, facts.budgets)
+    if facts.quarantined:
+        rows.append(("held", plural(facts.quarantined, "message")))
     for name, lag, silent in facts.nodes:
         news = f"{plural(lag, 'change')} behind" if lag else "up to date"
         if silent > SILENT_AFTER:

@@ -1,5 +1,4 @@
-"""serve, doctor, backup and restore. The supervisor must not import numpy, so nothing here does
-until it is needed."""
+"""serve and doctor. The supervisor must not import numpy, so nothing here does at the top."""
 
 import shlex
 import sys
@@ -8,8 +7,7 @@ from pathlib import Path
 
 from .. import config as configuration
 from ..errors import UserError
-from ..wording import plural
-from .output import emit, say, table
+from .output import emit, table
 
 _TRIAL = """\
 No upstream is set, so mail is delivered to the Maildir {maildir}
@@ -80,17 +78,3 @@ def doctor(args: Namespace) -> int:
     else:
         table([(finding.level, name, finding.text) for name, finding in findings], "<<<")
     return int(any(finding.level == "problem" for _, finding in findings))
-
-
-def backup(args: Namespace) -> None:
-    from .context import open_site
-
-    lessons = open_site(args).backup(Path(args.file))
-    say(f"saved {plural(lessons, 'lesson')} and the rest of the store to {args.file}")
-
-
-def restore(args: Namespace) -> None:
-    from .context import open_site
-
-    lessons = open_site(args).restore(Path(args.file), args.yes)
-    say(f"restored {plural(lessons, 'lesson')}, and added the backup's mail and sender lists")

@@ -1,4 +1,4 @@
-"""learn, forget, lessons and rebuild."""
+"""learn, forget and lessons."""
 
 import os
 from argparse import Namespace
@@ -100,7 +100,7 @@ def forget(args: Namespace) -> None:
         say(f"forgot {what}")
     else:
         _list(site, args, chosen.entries[::-1][:PREVIEW], {})
-        say(f"would forget {what}" + "; add --yes to do so" * bool(chosen.entries or repeats))
+        say(f"would forget {what}" + ("; add --yes to do so" if chosen.entries or repeats else ""))
     if args.source and not (chosen.entries or repeats or tastes):
         note(f"the sources are: {', '.join(site.ledger.sources()) or 'none'}")
 
@@ -117,7 +117,10 @@ def lessons(args: Namespace) -> None:
     shown = chosen[: args.limit or None]
     _list(site, args, shown, support)
     if len(shown) < len(chosen) or not chosen:
-        note(f"{len(shown):,} of {plural(len(chosen), 'lesson')}" + "; see --limit" * bool(chosen))
+        note(
+            f"{len(shown):,} of {plural(len(chosen), 'lesson')}"
+            + ("; see --limit" if chosen else "")
+        )
 
 
 def _open(site: Site, args: Namespace) -> None:
@@ -131,10 +134,6 @@ def _open(site: Site, args: Namespace) -> None:
             table([(f"{name}:", value) for name, value in fields.items()], "<<")
             for line in ("", *text.splitlines()):
                 say(line)
-
-
-def rebuild(args: Namespace) -> None:
-    say(f"refitted {plural(sum(open_site(args).rebuild().sizes.values()), 'lesson')}")
 
 
 def _moves(

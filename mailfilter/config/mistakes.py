@@ -30,7 +30,7 @@ def find_mistake(value: object, wanted: Any, *path: str) -> str:
         failed_check = error.__cause__
     else:
         return ""
-    place, kind = ".".join(path) + ": " * bool(path), inspect.type_info(wanted)
+    place, kind = f"{'.'.join(path)}: " if path else "", inspect.type_info(wanted)
     inner: list[tuple[object, Any, str]] = []  # values, their types and their keys
     if isinstance(value, dict) and isinstance(kind, inspect.StructType):
         known = {field.name: field.type for field in structs.fields(wanted)}

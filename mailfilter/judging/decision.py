@@ -92,5 +92,5 @@ def mildest(decisions: Sequence[Decision]) -> Decision:
     """For one copy that serves them all. It tells none of them what holds only for another."""
     chosen = min(decisions, key=lambda decision: decision.harshness)
     shared = tuple(x for x in chosen.signals if all(x in other.signals for other in decisions))
-    reason = chosen.reason * any(signal.name == chosen.reason for signal in shared)
+    reason = chosen.reason if any(signal.name == chosen.reason for signal in shared) else ""
     return structs.replace(chosen, signals=shared, reason=reason)

@@ -92,9 +92,9 @@ class Senders:
         addresses += [(sender, True, not original), (original, True, False)]
         found = []
         for address, of_envelope, may_allow in addresses:
-            for rank, key in enumerate(patterns(address, self._delimiters) if address else ()):
+            for place, key in enumerate(patterns(address, self._delimiters) if address else ()):
                 if kind := next((x[key] for x in lists if x.get(key)), None):
-                    rank += 10 * ("@" not in key) if key[0] != "." else 1000 - len(key) - rank
+                    rank = _vagueness(key, place)
                     if kind == "block":
                         found.append((rank, 0, Claim(signals.BLOCKED)))
                     elif may_allow:
@@ -137,6 +137,13 @@ class Senders:
             or (len(shape(name)) >= TYPO_FROM and shape(name) in words)
             for name in ours
         )
+
+
+def _vagueness(key: str, place: int) -> int:
+    """Addresses come first, then whole domains, then parent domains from the longest on."""
+    if key[0] == ".":
+        return 1000 - len(key)
+    return place if "@" in key else 10 + place
 
 
 def pattern(text: str) -> str:

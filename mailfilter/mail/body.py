@@ -112,7 +112,7 @@ class Body:
         if data.find(b";base64,") >= 0:
             data = _EMBEDDED.sub(b";base64,", data)
         if len(data) > self._room:
-            data = _FILLER.sub(lambda match: b" " * match[0][:1].isspace(), data, 10_000)
+            data = _FILLER.sub(lambda match: b" " if match[0].isspace() else b"", data, 10_000)
         if part.type != b"text/html" and data.startswith(b"<?xml"):
             data = _UNCLOSED_SCRIPT.sub(b"", data)  # which in HTML would take all that follows
         if is_unnamed(charset) and (own := _DECLARED.search(data, 0, 8000)):

@@ -74,7 +74,9 @@ def decode_words(value: bytes) -> bytes:
     pieces = [(b"", found[0])]
     for charset, kind, text, after in zip(*(found[at::4] for at in range(1, 5)), strict=True):
         data = from_base64(text) if kind in b"bB" else binascii.a2b_qp(text, header=True)
-        pieces += [(charset.lower(), data), *[(b"", after)] * bool(after)]
+        pieces.append((charset.lower(), data))
+        if after:
+            pieces.append((b"", after))
     # Words in a row are decoded as one: against §5, senders cut them in the middle of a character.
     runs = [(x, b"".join(data for _, data in run)) for x, run in groupby(pieces, lambda x: x[0])]
     return b"".join(to_utf8(data, x).replace(b"\n", b" ") if x else data for x, data in runs)

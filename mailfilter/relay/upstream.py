@@ -209,7 +209,7 @@ def _attributes(command: str, client: Client, offered: str) -> list[bytes]:
         {
             # Without NAME, Postfix would go on calling the client localhost.
             "NAME": client.name,
-            "ADDR": "IPV6:" * (":" in client.address) + client.address,
+            "ADDR": f"IPV6:{client.address}" if ":" in client.address else client.address,
             "PORT": str(client.port or ""),
         },
     ]

@@ -56,7 +56,7 @@ def _send(site: Site, user: str, records: Sequence[Record]) -> str:
         raise UserError("a digest links to the console: set `web` and `web_url` in the config")
     link = access.link(site, user, LINK_DAYS * 86400)
     # The empty sender, so that it draws no automatic answer, which would quote the link.
-    mail = b"MAIL FROM:<>" + b" SMTPUTF8" * (not user.isascii())
+    mail = b"MAIL FROM:<>" if user.isascii() else b"MAIL FROM:<> SMTPUTF8"
     client = own_client(site.config.hostname)
     envelope = Envelope(client, "", mail, [user], [f"RCPT TO:<{user}>".encode()])
     (reply,) = sending.send(site, envelope, _letter(site, user, records, link))

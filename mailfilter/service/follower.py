@@ -39,7 +39,9 @@ def _refit(config: Config, from_file: bool) -> None:
 
 
 def _rebuild(config: Config, from_file: bool) -> None:
-    Site(config, from_file, _Logged()).rebuild(unasked=True)
+    from .upkeep import rebuild
+
+    rebuild(Site(config, from_file, _Logged()), unasked=True)
 
 
 class Follower:

@@ -34,7 +34,8 @@ def status(decision: Decision, score: str, required: str) -> bytes:
 
 def received(message_id: str, client: Client, hostname: str) -> Field:
     """It comes last: a message that starts with white space can only add to this field."""
-    origin = f"[{'IPv6:' * (':' in client.address)}{client.address}]" if client.address else "local"
+    address = f"IPv6:{client.address}" if ":" in client.address else client.address
+    origin = f"[{address}]" if address else "local"
     return b"Received", (
         f"from {_NOT_IN_NAME.sub('_', client.helo) or 'unknown'} ({origin})\r\n"
         f"\tby {hostname} (mailfilter) with {client.protocol} id {message_id};\r\n"

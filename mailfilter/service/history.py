@@ -98,5 +98,6 @@ def compare(site: Site, query: Query) -> tuple[Counter[str], list[Record]]:
     for record in site.recent.find(query):
         if record.others_say_spam is not None:
             counts[_AGREEMENT[record.main.decision.verdict == "spam", record.others_say_spam]] += 1
-            found += [record] * disputed(record)
+            if disputed(record):
+                found.append(record)
     return counts, found

@@ -43,7 +43,7 @@ class Site:
         self._from_file = from_file
 
     @cached_property
-    def _settings(self) -> Settings | None:
+    def settings(self) -> Settings | None:
         """Without a config file, the store keeps the model settings that it has."""
         return model_settings(self.config) if self._from_file else None
 
@@ -114,7 +114,7 @@ class Site:
             if reason := self.outdated():
                 self.progress.note(f"{reason}: refitting for this command only; {APPLY_SETTINGS}")
                 with self.replica.db.transaction(write=False):
-                    model, _ = self._fit(self._settings or model.settings)
+                    model, _ = self.fit(self.settings or model.settings)
         except StoreError as error:
             if not (cached := load_snapshot(self.replica.snapshot)):
                 raise
@@ -124,7 +124,7 @@ class Site:
 
     def outdated(self) -> str:
         """Why the stored model is not what this version and config would make, if it is not."""
-        return _outdated(read_revision(self.replica.db), self._settings)
+        return _outdated(read_revision(self.replica.db), self.settings)
 
     def vanished(self, revision: Revision) -> str:
         """What to tell, if the ledger is new where there has been a trained one."""
@@ -139,44 +139,15 @@ class Site:
     def refresh(self, to_config: bool = False) -> None:
         """Refit the stored model if an upgrade calls for it, or, with `to_config`, the config."""
         stored = read_revision(self.replica.db)
-        settings = self._settings if to_config or stored.version == DAMAGED else None
+        settings = self.settings if to_config or stored.version == DAMAGED else None
         if reason := _outdated(stored, settings):
             self.progress.note(f"{reason}: refitting the model from the ledger")
             with self.replica.writing(wait=UPGRADE_TIMEOUT) as revision:
                 if _outdated(revision, settings):  # or another process came first
-                    self.replica.commit(self._fit(settings or revision.settings)[0], None)
+                    self.replica.commit(self.fit(settings or revision.settings)[0], None)
 
-    def rebuild(self, unasked: bool = False) -> Model:
-        """The lock is taken only at the end, to add what others have changed meanwhile."""
-        from ..store import mending
-
-        for line in mending.mend(self.config, mending.HALF if unasked else mending.ALL_LESSONS):
-            self.progress.note(line)
-        with self.replica.db.transaction(write=False):
-            model, fitted = self._fit(self._settings or read_revision(self.replica.db).settings)
-        with self.replica.writing():
-            standing = set(self.ledger.entries(statuses=IN_MODEL))
-            added = self.ledger.lessons(model, sorted(standing - fitted.keys()))
-            removed = [lesson for entry, lesson in fitted.items() if entry not in standing]
-            Trainer(model, self.ledger.reader(model)).change(added, removed)
-            self.replica.commit(model, None)
-        return model
-
-    def backup(self, path: Path) -> int:
-        """Returns the number of lessons, as does `restore`."""
-        from ..store.backup import backup
-
-        return backup(self.config, path, self.progress.note)
-
-    def restore(self, path: Path, replace: bool) -> int:
-        from ..store.backup import restore
-
-        lessons = restore(self.config, path, replace, self.progress.note)
-        self.refresh()  # a backup from an earlier version: running workers would not refit it
-        self.people.have_reloaded()
-        return lessons
-
-    def _fit(self, settings: Settings) -> tuple[Model, dict[Entry, Lesson]]:
+    def fit(self, settings: Settings) -> tuple[Model, dict[Entry, Lesson]]:
+        """A new model, from all the lessons. The store keeps the one that it has."""
         model, entries = new_model(settings), self.ledger.entries(statuses=IN_MODEL)
         lessons = self.ledger.lessons(model, entries)
         with self.progress.task("refitting", len(entries)) as tick:

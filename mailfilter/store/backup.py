@@ -30,7 +30,7 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
             lessons, untaught = _lessons(saved), not saved.value("SELECT next FROM numbering")
             partial = bool(losses or mending.kept_files(config))
             saved.query(f"PRAGMA user_version = {int(partial)}")
-        had = sum(n for (n,) in _ask(path, "SELECT count(*) FROM lessons")) if earlier else 0
+        had = sum(n for (n,) in _peek(path, "SELECT count(*) FROM lessons")) if earlier else 0
         if had and untaught:
             raise UserError(
                 f"{path} has lessons, and the store in {config.state} has never had any: "
@@ -38,8 +38,8 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
             )
         for text in losses:
             note(f"warning: only what is sound is saved, as {text}")
-        was_whole = earlier and _ask(path, "PRAGMA user_version") == [(0,)]
-        rows = sum(n for (n,) in _ask(draft, "SELECT count(*) FROM lessons"))
+        was_whole = earlier and _peek(path, "PRAGMA user_version") == [(0,)]
+        rows = sum(n for (n,) in _peek(draft, "SELECT count(*) FROM lessons"))
         if (partial and was_whole) or rows < had / 2:
             path.rename(spare := path.with_name(f"{path.name}.before-{time.time_ns() // 10**6}"))
             note(f"the earlier backup may have more, and is now {spare}")
@@ -102,7 +102,7 @@ def _readable(config: Config, path: Path) -> Iterator[Path]:
     path.open("rb").close()  # a missing or unreadable file is named as such
     if not (version := _format(path)):
         raise UserError(f"{path} is not a mailfilter backup")
-    if _ask(path, "PRAGMA quick_check") != [("ok",)]:
+    if _peek(path, "PRAGMA quick_check") != [("ok",)]:
         raise UserError(f"{path} is damaged; nothing was restored")
     if version >= schema.VERSION:
         yield path
@@ -117,11 +117,11 @@ def _readable(config: Config, path: Path) -> Iterator[Path]:
 
 def _format(path: Path) -> int:
     """0 if it is no backup."""
-    versions = dict(_ask(path, "SELECT part, version FROM versions"))
+    versions = dict(_peek(path, "SELECT part, version FROM versions"))
     return min(versions.values()) if versions.keys() >= _IN_EVERY_FORMAT else 0
 
 
-def _ask(path: Path, sql: str) -> list[Any]:
+def _peek(path: Path, sql: str) -> list[Any]:
     """Nothing, if the file cannot answer. Asking changes nothing in it."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as connection:
         return connection.execute(sql).fetchall()

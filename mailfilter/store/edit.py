@@ -84,19 +84,8 @@ class Edit:
         self._db.insert("messages", [message_row(x.excerpt.digest, x.excerpt) for x in lessons])
         self._insert(
             [
-                Entry(
-                    0,
-                    excerpt.digest,
-                    label,
-                    SOURCE,
-                    "",
-                    self._now,
-                    score,
-                    "self-taught",
-                    None,
-                    origin,
-                )
-                for excerpt, label, score, origin in lessons
+                Entry(0, x.digest, label, SOURCE, "", self._now, score, "self-taught", origin=name)
+                for x, label, score, name in lessons
             ]
         )
 

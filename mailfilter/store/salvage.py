@@ -25,7 +25,7 @@ def salvage(path: Path, target: Database) -> dict[str, int]:
         return had
     with closing(sqlite3.connect(path, isolation_level=None)) as source:
         if not tables.keys() <= {
-            name for (name,) in _ask(source, "SELECT name FROM sqlite_master")
+            name for (name,) in _readable_rows(source, "SELECT name FROM sqlite_master")
         }:
             return had
         source.execute("BEGIN")
@@ -46,7 +46,7 @@ def _keys(source: sqlite3.Connection, name: str) -> set[Row]:
     backward = ", ".join(f"{column} DESC" for column in key.split(", "))
     keys: set[Row] = set()
     for order in (key, backward, table.key, *table.indexes):
-        keys.update(_ask(source, f"SELECT {key} FROM {name} ORDER BY {order}"))
+        keys.update(_readable_rows(source, f"SELECT {key} FROM {name} ORDER BY {order}"))
     return keys
 
 
@@ -54,7 +54,7 @@ def _rows(source: sqlite3.Connection, name: str, keys: set[Row]) -> Iterator[Row
     table, key = schema.TABLES[name], _key(name)
     for values in keys:
         sql = f"SELECT * FROM {name} WHERE ({key}) = ({','.join('?' * len(values))})"
-        yield from (row for row in _ask(source, sql, values) if _fits(table, row))
+        yield from (row for row in _readable_rows(source, sql, values) if _fits(table, row))
 
 
 def _fits(table: schema.Table, row: Row) -> bool:
@@ -64,7 +64,7 @@ def _fits(table: schema.Table, row: Row) -> bool:
     )
 
 
-def _ask(source: sqlite3.Connection, sql: str, values: Row = ()) -> Iterator[Row]:
+def _readable_rows(source: sqlite3.Connection, sql: str, values: Row = ()) -> Iterator[Row]:
     """As far as it gets."""
     try:
         yield from source.execute(sql, values)

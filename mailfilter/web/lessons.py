@@ -31,7 +31,8 @@ def preview(visit: Visit) -> Page:
 
 def undo(visit: Visit) -> Done:
     count = len(teaching.forget(visit.site, _selection(visit)).lessons.entries)
-    source = visit["source"].replace(":", ":<", 1) + ">" * (":" in visit["source"])
+    kind, colon, name = visit["source"].partition(":")
+    source = f"{kind}:<{name}>" if colon else kind
     what = f"{plural(count, 'lesson')} of {source}" if source else f"lesson {visit['number']}"
     return Done("/lessons", f"Forgot {plural(count, 'lesson')}.", [("forgot", what)])
 

@@ -19,7 +19,7 @@ def change(visit: Visit) -> Done:
         user = visit["for"]
     edit = contacts.unlist if visit["remove"] else contacts.set_listed
     (entry,) = edit(site, [visit["sender"]], kind, user, visit.source)
-    action = f"{'no longer ' * bool(visit['remove'])}{kind}ed"
+    action = f"no longer {kind}ed" if visit["remove"] else f"{kind}ed"
     to = f"/messages/{clean_id(visit['message'])}" if visit["message"] else "/senders"
     notice = f"{entry} is {action} for {'you' if visit.user else user or 'everyone'}."
     return Done(to, notice, [(action, f"{entry} for <{user}>" if user else entry)])

@@ -124,7 +124,7 @@ def _has_outline(own: Declared, paper: Colour | None) -> bool:
 
 
 def _vanishes(own: Declared, loose: bool, boxed: bool) -> bool:
-    effects = own.get("filter", "") + own.get("transform", "") * boxed
+    effects = own.get("filter", "") + (own.get("transform", "") if boxed else "")
     effects += f"scale({own['scale']})" if boxed and "scale" in own else ""
     return (
         own.get("content-visibility") == "hidden"
@@ -164,7 +164,7 @@ def _offset(own: Declared, font: float, boxed: bool) -> tuple[float, float]:
     def pixels(value: str) -> float:
         return 0 if value in ("", "0", "auto") else length(value.strip(), font, 1000) or 0
 
-    x, y = pixels(own.get("margin-left", "")), pixels(own.get("margin-top", "")) * boxed
+    x, y = pixels(own.get("margin-left", "")), pixels(own.get("margin-top", "")) if boxed else 0
     if own.get("position") in ("absolute", "fixed", "relative"):
         x += pixels(own.get("left", "")) or -pixels(own.get("right", ""))
         y += pixels(own.get("top", "")) or -pixels(own.get("bottom", ""))
