@@ -1,5 +1,6 @@
 # mailfilter's settings. Every key stands here with its default; set `upstream`, `milter` or `spamd`.
-# Paths are relative to this file. `mailfilter doctor` checks it, and a reload applies it.
+# Paths are relative to this file. `mailfilter doctor` checks it. A reload applies it, except that
+# listen, milter, spamd, metrics, web and state need a restart.
 
 ## Mail in and out
 
@@ -32,9 +33,9 @@ upstream: smtp://127.0.0.1:10026
 # Judge and record, and add X-Mailfilter-* fields, but change and refuse nothing.
 #watch: false
 
-# The recipient domains to accept, such as [example.com, .example.com] with its subdomains.
-# Forgeries of them are caught. Needed wherever outsiders can connect: beyond loopback, in
-# mode mx and behind balancers.
+# Your own domains, such as [example.com, .example.com] with its subdomains. Forgeries of them are
+# caught. In modes proxy and mx, other recipients are refused. Needed wherever outsiders can
+# connect: beyond loopback, in mode mx and behind balancers.
 #domains: []
 
 # Our name in the greeting and in Received. Empty means the machine's.
@@ -97,8 +98,8 @@ upstream: smtp://127.0.0.1:10026
 #     recipients: {example.org: {reject_above: 1}, sales@example.org: {reject_above: null}}
 #recipients: {}
 
-# What parts a user's name from an extension, as in Postfix. Empty means +, and also - where that
-# only makes a recipient's rule milder.
+# What separates a user's name from an extension (ann+shop), as in Postfix. Empty means +. Then
+# ann-shop also gets ann's rule, unless that would hold or refuse more mail.
 #recipient_delimiter: ""
 
 ## Senders
@@ -121,10 +122,10 @@ upstream: smtp://127.0.0.1:10026
 
 ## The model
 
-# Learn from its own sure verdicts. These lessons last for recent_days, so 0 there turns it off too.
+# Learn from its own sure verdicts. They last for limits.recent_days, so 0 there turns it off too.
 #self_learning: true
 
-# A change to any of the following refits the model from the ledger.
+# A change to spam_labels or model refits the model from the ledger.
 
 # The labels that can be taught. ham and spam are always among them.
 #ham_labels: [ham, newsletter]
@@ -158,7 +159,7 @@ upstream: smtp://127.0.0.1:10026
 #  data_timeout: 1800           # for a whole message
 #  upstream_timeout: 60         # for the upstream's answer to a command
 #  delivery_timeout: 600        # for its answer to the message
-#  store_timeout: 15            # for the store to take a message to hold; 4 times for other queries
+#  store_timeout: 15            # to store a held message; other PostgreSQL queries get 4 times this
 #  drain_timeout: 30            # for messages on their way in when the daemon is stopped
 #  lessons: 200000              # past it, the largest label's oldest lessons retire
 #  recent_days: 7               # how long excerpts and envelopes are kept; 0 keeps none
