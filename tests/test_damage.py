@@ -1,5 +1,6 @@
 """A damaged store: it is named, and what is sound is saved and served."""
 
+import os
 import sqlite3
 from contextlib import closing
 from random import Random
@@ -186,13 +187,102 @@ def test_lost_lists_are_named_and_their_backup_is_kept(site):
     assert "a.example" in site.run("senders")
 
 
-def test_a_ledger_that_was_deleted_does_not_pass_for_a_new_one(site):
+@pytest.mark.parametrize("part", ["ledger", "quarantine", "people"])
+def test_a_part_that_was_deleted_does_not_pass_for_a_new_one(site, part):
     site.train()
-    site.serve().stop()
-    for file in site.state.glob("ledger.db*"):
+    site.run("block", "a.example")
+    held = id_in((daemon := site.serve(quarantine_above=0.25)).send(SPAM))
+    daemon.stop()
+    site.run("backup", backup := site.path(".db"))
+    for file in site.state.glob(f"{part}.db*"):
         file.unlink()
-    assert "though it had 80" in site.serve().log
-    assert "though it had 80" in site.attempt("doctor").out
+    site.learn("ham", [HAM])
+    daemon = site.serve()
+    site.run("backup", backup)
+    until(lambda: "had vanished" in daemon.log)
+    assert f"{part}.lost" in site.attempt("doctor").out
+    site.run("restore", *site.folder.glob(f"{backup.name}.before-*"), "--yes")
+    assert held in site.run("quarantine", "list") and "a.example" in site.run("senders")
+    assert "vanished" not in site.attempt("doctor").out and judges_well(site)
+
+
+def test_a_dropped_database_is_noticed_and_a_move_to_another_is_no_loss(new_site, postgres):
+    site = new_site()
+    site.train()
+    site.configure(store=(url := postgres.new_database()))
+    site.train()
+    assert "vanished" not in site.attempt("doctor").out
+    name = url.rpartition("/")[2]
+    postgres.execute(f"DROP DATABASE {name} (FORCE)", f"CREATE DATABASE {name}")
+    assert "lessons had vanished" in site.attempt("doctor").out
+
+
+def test_a_file_that_is_cut_short_costs_only_its_end(site):
+    site.train(200)
+    daemon = site.serve(quarantine_above=0.25)
+    for raw in mail.messages("spam", 60):
+        daemon.send(raw)
+    daemon.stop()
+    for part in ("ledger", "quarantine"):
+        zero(site, part)
+        path = site.state / f"{part}.db"
+        os.truncate(path, path.stat().st_size - PAGE)
+    assert len(problems(site)) == 2
+    site.run("backup", site.path(".db"))
+    site.run("rebuild")
+    assert sum(site.lessons().values()) > 350 and len(site.json("quarantine", "list")) > 30
+    assert not problems(site) and len(list(site.state.glob("*.damaged-*"))) == 2
+
+
+def test_no_mail_is_entrusted_to_a_file_that_was_emptied(site):
+    site.train()
+    daemon = site.serve(quarantine_above=0.25)
+    daemon.send(SPAM)
+    site.run("backup", backup := site.path(".db"))
+    zero(site, "quarantine")
+    os.truncate(site.state / "quarantine.db", 0)
+    assert daemon.send(SPAM).startswith("452")
+    site.run("restore", backup, "--yes")
+    assert id_in(daemon.send(SPAM)) in site.run("quarantine", "list") and not problems(site)
+
+
+@pytest.mark.parametrize(("part", "column"), [("ledger", b"retired_at"), ("people", b"source")])
+def test_a_bad_byte_in_the_name_of_a_column_is_mended(site, part, column):
+    site.train()
+    site.run("block", "a.example")
+    zero(site, part)
+    path = site.state / f"{part}.db"
+    path.write_bytes(path.read_bytes().replace(column, b"x" + column[1:], 1))
+    assert f"{part}.db is damaged" in problems(site)[0]
+    site.run("rebuild")
+    assert sum(site.lessons().values()) == 80 and "a.example" in site.run("senders")
+    assert not problems(site)
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["weights SET weight = weight + 4194304 WHERE lesson = 3", "model SET version = version * 99"],
+)
+def test_a_wild_number_is_named_and_moves_no_verdict(any_site, change):
+    any_site.train()
+    scores = any_site.scores()
+    with database(any_site, "ledger") as db:
+        db.query(f"UPDATE {change}")
+    (any_site.state / "model.snapshot").unlink(missing_ok=True)
+    assert "damaged" in problems(any_site)[0] and any_site.scores() == scores
+    any_site.run("rebuild")
+    assert not problems(any_site)
+
+
+def test_a_restore_replaces_a_damaged_held_message(any_site, upstream):
+    any_site.train()
+    held = id_in(any_site.serve(quarantine_above=0.25).send(SPAM))
+    any_site.run("backup", backup := any_site.path(".db"))
+    with database(any_site, "quarantine") as db:
+        db.query("UPDATE held SET message = ?", b"?" + SPAM[1:])
+    any_site.run("restore", backup, "--yes")
+    any_site.run("quarantine", "release", held)
+    assert upstream.messages[0].endswith(SPAM)
 
 
 def test_a_file_of_which_nothing_can_be_read_is_set_aside(site):

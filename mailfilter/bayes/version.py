@@ -23,3 +23,8 @@ def current() -> int:
 
 def is_newer(version: int) -> bool:
     return version >> 32 > NUMBER
+
+
+def is_real(version: int) -> bool:
+    """Or a damaged one would pass for a newer one, and keep us from refitting."""
+    return 0 <= version >> 32 < NUMBER + 50

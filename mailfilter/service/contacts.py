@@ -27,6 +27,10 @@ class LiveContacts:
         self.current, self._people = Contacts(), people
         self._serial, self._reload_at = 0, 0.0
 
+    @property
+    def loaded(self) -> bool:
+        return bool(self._reload_at)
+
     def follow(self) -> None:
         people, latest = self._people, self._people.latest()
         due = time.monotonic() > self._reload_at or self.current.crowded or latest < self._serial
@@ -37,10 +41,10 @@ class LiveContacts:
                 break
             self.current.add([fact])
         if due:
-            if self._reload_at:
+            if self.loaded:
                 people.expire()
             self.current = Contacts(people.changes(0, latest))
-            self._reload_at = time.monotonic() + (RELOAD_SECONDS if self._reload_at else 3600)
+            self._reload_at = time.monotonic() + (RELOAD_SECONDS if self.loaded else 3600)
         self._serial = latest
 
 

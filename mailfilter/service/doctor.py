@@ -2,6 +2,7 @@
 
 import asyncio
 import pwd
+import socket
 import stat
 import time
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from ..judging.policy import concerns
 from ..mail.envelope import own_client
 from ..relay.replies import UpstreamError
 from ..relay.upstream import Upstream
-from ..store import damage, mending
+from ..store import damage, losses, mending
 from ..store.files import state_folder
 from . import postfix, report_queue, serving
 from .findings import Finding
@@ -133,7 +134,12 @@ def _daemon(site: Site) -> Iterator[Finding]:
     endpoints = [x for some in site.config.endpoints.values() for x in some if x.port != 0]
     for endpoint in endpoints:
         try:
-            endpoint.connect(5).close()
+            # The kernel connects us even to a frozen daemon; only a live one greets or hangs up.
+            with endpoint.connect(5) as sock:
+                sock.shutdown(socket.SHUT_WR)
+                sock.recv(1000)
+        except TimeoutError:
+            raise UserError(f"it is silent on {endpoint}; see its log, or restart it") from None
         except OSError as error:
             raise UserError(f"nothing answers on {endpoint} ({error.strerror}); {start}") from None
     if not (endpoints or site.recent.nodes()):
@@ -164,9 +170,8 @@ def _certificate(config: Config) -> Iterator[Finding]:
 def _training(site: Site) -> Iterator[Finding]:
     if reason := site.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
-    revision, model = site.replica.current()
-    if loss := site.vanished(revision):
-        yield Finding("problem", loss)
+    model = site.replica.current().model
+    yield from (Finding("problem", loss) for loss in losses.noticed(site.config.state))
     for side, missing in model.needs.items():
         if missing:
             fix = f"run: mailfilter import FOLDER, or mailfilter learn {side} MAILBOX"

@@ -15,7 +15,7 @@ from ..counters import Count, Tally
 from ..errors import DamageError, StoreError
 from ..judging.judge import Judge
 from ..progress import Progress
-from ..store import files
+from ..store import files, losses
 from ..store.replica import read_revision
 from ..store.state import State, empty_state, load_snapshot
 from .contacts import LiveContacts
@@ -52,7 +52,7 @@ class Follower:
         self._row, self._contacts = row, LiveContacts(self._site.people)
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
-        self._refitted = False
+        self._refitted, self._losses = False, list[str]()
         self._saved_id, self._saved_at = b"", 0.0
         self._catching_up: asyncio.Future[None] | None = None
         self._announcement = -1
@@ -72,11 +72,9 @@ class Follower:
                 self._sync()
         except StoreError as error:
             self._complain(str(error))
-        if self._state and (loss := self._site.vanished(self._state.revision)):
-            log.warning(loss)
-        state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
-        self._state, self._saved_id = state, state.revision.id
+        self._state = state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
         self.judge = Judge(self._site.policy, state.model, self._contacts.current)
+        self.knows_senders = self._contacts.loaded  # unlike the model, they have no snapshot
 
     @property
     def stale(self) -> bool:
@@ -126,7 +124,7 @@ class Follower:
             self._catching_up, self._followed = None, announced
         if self._state and self._state.model is not self.judge.model:
             self.judge = Judge(self.judge.policy, self._state.model)
-        self.judge.contacts = self._contacts.current
+        self.judge.contacts, self.knows_senders = self._contacts.current, self._contacts.loaded
         if self._state and self._state.revision.id != self._saved_id:
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
@@ -147,6 +145,9 @@ class Follower:
                 log.warning(f"the model was refitted to other settings ({latest.settings.method})")
             self._state = known = self._replica.current()
         self._contacts.follow()
+        told, self._losses = self._losses, losses.noticed(self._site.config.state)
+        for loss in set(self._losses) - set(told):
+            log.warning(loss)
         row[Count.POSITION], row[Count.LAG], row[Count.CHECKED] = (
             known.revision.position,
             0,
@@ -156,6 +157,8 @@ class Follower:
     def _complain(self, trouble: str) -> None:
         if trouble and not self._trouble:
             log.warning(f"{trouble}; filtering goes on with the model as it was")
+            if not self._contacts.loaded:
+                log.warning("until the sender lists can be read, no score gets spam refused")
         elif self._trouble and not trouble:
             log.info("the store answers again")
         self._trouble = trouble

@@ -126,16 +126,6 @@ class Site:
         """Why the stored model is not what this version and config would make, if it is not."""
         return _outdated(read_revision(self.replica.db), self.settings)
 
-    def vanished(self, revision: Revision) -> str:
-        """What to tell, if the ledger is new where there has been a trained one."""
-        snapshot = self.replica.snapshot
-        if revision.id or not (cached := load_snapshot(snapshot)) or not cached.model.sizes:
-            return ""
-        return (
-            f"the store has no lessons, though it had {sum(cached.model.sizes.values()):,}; run "
-            f"`mailfilter restore BACKUP`, or delete {snapshot} to start afresh"
-        )
-
     def refresh(self, to_config: bool = False) -> None:
         """Refit the stored model if an upgrade calls for it, or, with `to_config`, the config."""
         stored = read_revision(self.replica.db)

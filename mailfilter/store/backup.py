@@ -10,12 +10,13 @@ from typing import Any
 
 from ..config import Config
 from ..errors import DamageError, UserError
-from . import damage, files, mending, schema
+from . import damage, files, losses, mending, schema
 from .connect import connect, connect_file
 from .database import Database
+from .records import Records
 from .replica import Replica
 
-_TRANSIENT = ("changes", "nodes", "tickets")
+_TRANSIENT = ("changes", "nodes")
 _IN_EVERY_FORMAT = {"ledger", "recent", "quarantine"}
 
 
@@ -25,10 +26,10 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
     if path.exists() and not earlier and (not path.is_file() or path.stat().st_size):
         raise UserError(f"{path} exists and is not an earlier backup: name a new file")
     with files.replacing(path) as draft:
-        losses = [text for part in schema.PARTS for text in _save(config, part, draft)]
+        faults = [text for part in schema.PARTS for text in _save(config, part, draft)]
         with closing(connect_file(draft, "ledger")) as saved:
             lessons, untaught = _lessons(saved), not saved.value("SELECT next FROM numbering")
-            partial = bool(losses or mending.kept_files(config))
+            partial = bool(faults or mending.kept_files(config) or losses.noticed(config.state))
             saved.query(f"PRAGMA user_version = {int(partial)}")
         had = sum(n for (n,) in _peek(path, "SELECT count(*) FROM lessons")) if earlier else 0
         if had and untaught:
@@ -36,7 +37,7 @@ def backup(config: Config, path: Path, note: Callable[[str], None]) -> int:
                 f"{path} has lessons, and the store in {config.state} has never had any: "
                 "restore that backup, or name a new file"
             )
-        for text in losses:
+        for text in faults:
             note(f"warning: only what is sound is saved, as {text}")
         was_whole = earlier and _peek(path, "PRAGMA user_version") == [(0,)]
         rows = sum(n for (n,) in _peek(draft, "SELECT count(*) FROM lessons"))
@@ -75,8 +76,17 @@ def restore(config: Config, path: Path, replace: bool, note: Callable[[str], Non
                 closing(connect(config, part)) as live,
                 live.transaction(write=True),
             ):
+                if part == "quarantine":
+                    _make_way(saved, live)
                 _copy(saved, live)
+    losses.settle(config.state)
     return lessons
+
+
+def _make_way(saved: Database, live: Database) -> None:
+    """Remove the damaged held messages of which the backup has a sound copy."""
+    rows = saved.among("SELECT * FROM held WHERE id IN (?)", damage.bad_held(live))
+    Records(live, "held").delete([row[0] for row in rows if damage.is_sound(row)])
 
 
 def _restore_ledger(config: Config, saved: Database, replace: bool) -> int:
@@ -131,4 +141,6 @@ def _peek(path: Path, sql: str) -> list[Any]:
 def _copy(source: Database, target: Database) -> None:
     for table in schema.PARTS[source.part].keys() - _TRANSIENT:
         for rows in source.pages(table, 4 if table == "held" else 2000):
-            target.insert(table, rows)
+            # A sign-in may be revoked later, whereas a release stays done.
+            kept = [row for row in rows if table != "tickets" or row[2] == "reserved"]
+            target.insert(table, kept)

@@ -4,12 +4,14 @@ Each part is created or migrated in one transaction, by whichever process comes 
 wait for it.
 """
 
+from functools import partial
 from pathlib import Path
 
 from ..config import Config
 from ..errors import StoreError, UserError, missing_extra
 from . import files, schema
 from .database import UPGRADE_TIMEOUT, Database
+from .losses import Mark
 from .sqlite import SQLite
 
 SLOWEST_QUERY = 4  # times what a message waits for the store
@@ -17,13 +19,14 @@ SLOWEST_QUERY = 4  # times what a message waits for the store
 
 def connect(config: Config, part: str) -> Database:
     folder = files.state_folder(config.state)
+    prepare = partial(_prepare_live, folder)
     if not config.store:
-        return SQLite(folder / f"{part}.db", part, _prepare)
+        return SQLite(folder / f"{part}.db", part, prepare)
     try:
         from .postgres import Postgres
     except ImportError:
         raise missing_extra("postgres") from None
-    return Postgres(config.store, part, _prepare, SLOWEST_QUERY * config.limits.store_timeout)
+    return Postgres(config.store, part, prepare, SLOWEST_QUERY * config.limits.store_timeout)
 
 
 def connect_file(path: Path, part: str) -> Database:
@@ -31,10 +34,16 @@ def connect_file(path: Path, part: str) -> Database:
     return SQLite(path, part, _prepare, live=False)
 
 
-def _prepare(db: Database) -> None:
+def _prepare_live(folder: Path, db: Database) -> None:
+    mark = Mark(folder, db.part, "SQLite" if isinstance(db, SQLite) else db.name)
+    mark.opened(created=_prepare(db) is None)
+
+
+def _prepare(db: Database) -> int | None:
+    """Returns the format that it had."""
     found = _version(db)
     if found == schema.VERSION:
-        return
+        return found
     try:
         with db.transaction(write=True, wait=UPGRADE_TIMEOUT if found else None):
             _upgrade(db)
@@ -44,6 +53,7 @@ def _prepare(db: Database) -> None:
         raise StoreError(f"{error}; it stays whole, in store format {found}") from None
     if found:
         db.scrub()  # or the write-ahead log would stay as large as the store
+    return found
 
 
 def _upgrade(db: Database) -> None:

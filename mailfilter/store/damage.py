@@ -12,9 +12,9 @@ from ..errors import DamageError
 from ..mail.excerpt import BLANK, Excerpt
 from . import schema
 from .connect import connect
-from .database import Database
+from .database import Database, Row
 from .quarantine import unpack_held
-from .replica import DAMAGED, read_revision
+from .replica import DAMAGED, read_revision, weights_agree
 
 
 def examine(config: Config) -> Iterator[str]:
@@ -43,14 +43,23 @@ def bad_rows(db: Database) -> Iterator[str]:
     if db.part == "ledger":
         if read_revision(db).version == DAMAGED:
             yield f"the model's head is damaged in {db.name}; {fix}"
+        elif not weights_agree(db):
+            yield f"a weight is damaged in {db.name}; {fix}"
         sql = "SELECT id FROM lessons WHERE message IN (?)"
         if numbers := sorted(x for (x,) in db.among(sql, bad_messages(db))):
             listed = ", ".join(map(str, numbers[:10]))
             yield f"the text of lesson {listed} is damaged in {db.name}; {fix}"
     if db.part == "quarantine":
-        for row in (row for rows in db.pages("held", 4) for row in rows):
-            if not unpack_held(row[0], *row[2:]).sound:
-                yield f"the held message {row[0]} is damaged; see `mailfilter quarantine show`"
+        for name in bad_held(db):
+            yield f"the held message {name} is damaged; restore a backup, or delete it"
+
+
+def bad_held(db: Database) -> list[str]:
+    return [row[0] for rows in db.pages("held", 4) for row in rows if not is_sound(row)]
+
+
+def is_sound(held: Row) -> bool:
+    return unpack_held(held[0], *held[2:]).sound
 
 
 def bad_messages(db: Database) -> list[int]:

@@ -22,7 +22,7 @@ class Database(ABC):
     composite_key = ""  # what follows the columns of a table that has one
     contains: str  # the test of whether the column {} holds the bytes ?
 
-    def __init__(self, part: str, prepare: "Callable[[Database], None]") -> None:
+    def __init__(self, part: str, prepare: "Callable[[Database], object]") -> None:
         self.part = part
         self._prepare = prepare  # called on each new connection
         self._connection: Any = None

@@ -15,7 +15,7 @@ from .connect import connect, connect_file
 from .database import Database
 from .records import Records
 from .replica import DAMAGED, read_revision, write_revision
-from .salvage import salvage
+from .salvage import open_damaged, salvage
 from .state import Revision
 
 # The table whose rows a user would miss, and what they are.
@@ -90,7 +90,7 @@ def _settle_ledger(db: Database) -> int:
 def _replace(path: Path, part: str, may_lose: float) -> str:
     kept = path.with_name(f"{path.name}.damaged-{os.urandom(3).hex()}")
     restore = "run: mailfilter restore BACKUP"
-    with files.scratch(path) as draft, closing(sqlite3.connect(path)) as watcher:
+    with files.scratch(path) as draft, closing(open_damaged(path)) as watcher:
         try:
             before = _changes(watcher) if path.stat().st_size else None
             with closing(connect_file(draft, part)) as copy, copy.transaction(write=True):
@@ -144,5 +144,5 @@ def _overwrite(path: Path, draft: Path, unchanged: Callable[[], bool]) -> None:
         if time.monotonic() > deadline if waiting else (left == total - 1 and not unchanged()):
             raise sqlite3.OperationalError("it is being written to; stop the daemon for a moment")
 
-    with closing(sqlite3.connect(draft)) as new, closing(sqlite3.connect(path)) as live:
+    with closing(sqlite3.connect(draft)) as new, closing(open_damaged(path)) as live:
         new.backup(live, pages=1, progress=after_page)

@@ -7,6 +7,7 @@ next one to another connection.
 import os
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from psycopg.conninfo import conninfo_to_dict
 from ..errors import StoreError, UserError
 from . import schema
 from .database import Database, Row
+from .narrow_text import escape_beyond
 
 _LOCK_SPACE = 0x6D66  # keeps our advisory locks apart from those of other programs
 # A server that has vanished is noticed within about 20 seconds. The URL can override these.
@@ -56,7 +58,7 @@ class Postgres(Database):
     contains = "position(? in {}) > 0"
 
     def __init__(
-        self, url: str, part: str, prepare: Callable[[Database], None], seconds: float
+        self, url: str, part: str, prepare: Callable[[Database], object], seconds: float
     ) -> None:
         super().__init__(part, prepare)
         self._seconds = seconds
@@ -108,7 +110,16 @@ class Postgres(Database):
     def _connect(self) -> Any:
         options: dict[str, Any] = self._options | _authorities(self._options)
         connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
+        try:  # a pooler takes connections for a server that is frozen
+            connection.seconds = float(options["connect_timeout"]) or self._seconds
+            encoding = connection.execute("SHOW server_encoding").fetchall()[0][0]
+        except BaseException:
+            connection.close()
+            raise
         connection.seconds = self._seconds
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            with suppress(LookupError):
+                escape_beyond(encoding, connection.adapters)
         return connection
 
     def _dialect(self, sql: str) -> str:

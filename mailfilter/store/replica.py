@@ -48,7 +48,7 @@ def read_revision(db: Database) -> Revision:
             json.decode(notes, type=dict[str, float])
         except GARBLED:
             fitted_by = DAMAGED
-        return Revision(position, name, fitted_by, known)
+        return Revision(position, name, fitted_by if version.is_real(fitted_by) else DAMAGED, known)
     return Revision(version=version.current())
 
 
@@ -191,6 +191,15 @@ class Replica:
         return model
 
 
+def weights_agree(db: Database) -> bool:
+    """Each is stored twice: in its column, and in its row's data."""
+    return read_revision(db).version != version.current() or all(
+        len(data) == ROW.itemsize and np.frombuffer(data, ROW)["weight"][0] == weight
+        for rows in db.pages("weights", 2000)
+        for _, weight, _, data in rows
+    )
+
+
 def _rows(stored: list[Row], ours: bool) -> Rows:
     """From `data`, unless another version wrote that or it disagrees with the other columns."""
     rows = np.zeros(len(stored), ROW)
@@ -201,6 +210,10 @@ def _rows(stored: list[Row], ours: bool) -> Rows:
         whole = np.frombuffer(data, ROW)
         if all((whole[name] == rows[name]).all() for name in ("number", "weight")):
             return whole
+        # A bad byte mostly raises a weight, and one that is far too high would swamp the others.
+        placed = (whole["number"] == rows["number"]) & (whole["weight"] >= 0)
+        wild = placed & ((rows["weight"] > whole["weight"]) | (rows["weight"] < 0))
+        rows["weight"][wild] = whole["weight"][wild]
     return rows
 
 

@@ -16,6 +16,12 @@ from .sqlite import is_damage
 _KINDS = {"ROWKEY": int, "BIGINT": int, "FLOAT": float, "TEXT": str, "BYTEA": bytes}
 
 
+def open_damaged(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.execute("PRAGMA writable_schema = ON")  # or a file that is cut short gives nothing
+    return connection
+
+
 def salvage(path: Path, target: Database) -> dict[str, int]:
     """Copy the target's part. Returns how many rows each table is known to have had, or nothing
     if the file does not even say what it holds."""
@@ -23,10 +29,8 @@ def salvage(path: Path, target: Database) -> dict[str, int]:
     had: dict[str, int] = {}
     if not path.stat().st_size:
         return had
-    with closing(sqlite3.connect(path, isolation_level=None)) as source:
-        if not tables.keys() <= {
-            name for (name,) in _readable_rows(source, "SELECT name FROM sqlite_master")
-        }:
+    with closing(open_damaged(path)) as source:
+        if not all(list(_readable_rows(source, f"PRAGMA table_info({x})")) for x in tables):
             return had
         source.execute("BEGIN")
         for table in tables:

@@ -1,6 +1,7 @@
 """The SQLite dialect."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import DamageError, StoreError
-from . import database, files
+from . import database, files, schema
 from .database import Database, Row
 
 # Rows to a statement. Each statement hands the interpreter's lock to other threads and waits to
@@ -18,6 +19,7 @@ from .database import Database, Row
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 _PAGE_SIZE = "PRAGMA page_size = 16384"
 _SMALL = 256  # pages, of which a new copy takes milliseconds
+_DAMAGE = re.compile("Could not decode|no such (?:column|table)")
 _MEND = (
     "`mailfilter rebuild` saves what is sound in it, and `mailfilter restore` puts a backup back"
 )
@@ -37,7 +39,7 @@ class SQLite(Database):
     contains = "instr({}, ?) > 0"
 
     def __init__(
-        self, path: Path, part: str, prepare: Callable[[Database], None], live: bool = True
+        self, path: Path, part: str, prepare: Callable[[Database], object], live: bool = True
     ) -> None:
         super().__init__(part, prepare)
         self.path, self.name, self._live = path, str(path), live
@@ -76,6 +78,8 @@ class SQLite(Database):
     def check(self) -> None:
         if self.value("PRAGMA integrity_check(1)") != "ok":
             raise self._damaged("a page of it is not sound")
+        for name, table in schema.PARTS[self.part].items():  # their names can be damaged too
+            self.query(f"SELECT {', '.join(table.types)} FROM {name} LIMIT 0")
 
     def rewrite(self) -> None:
         self.query("VACUUM")
@@ -119,11 +123,17 @@ class SQLite(Database):
                     draft.rename(self.path)
 
     def _open(self) -> Any:
-        # What is written to a file that has been moved away or replaced, nobody would read.
-        idle = self._connection and not self._connection.in_transaction
-        if idle and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+        # Nobody would read what is written to a file that has been moved, replaced or emptied.
+        if self._connection and not self._connection.in_transaction and not self._is_in_place():
             self.close()
         return super()._open()
+
+    def _is_in_place(self) -> bool:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return False
+        return status.st_ino == self._inode and (status.st_size > 0 or not self._live)
 
     def _begin(self, write: bool, exclusive: bool, wait: float) -> None:
         if write:
@@ -143,7 +153,7 @@ class SQLite(Database):
 
 
 def is_damage(error: Exception) -> bool:
-    return _kind(error) in ("SQLITE_CORRUPT", "SQLITE_NOTADB") or "Could not decode" in str(error)
+    return _kind(error) in ("SQLITE_CORRUPT", "SQLITE_NOTADB") or bool(_DAMAGE.search(str(error)))
 
 
 def _kind(error: Exception) -> str:
