@@ -3,6 +3,7 @@
 import os
 import select
 from contextlib import suppress
+from functools import cache
 
 from .errors import UserError
 from .safe import printable
@@ -28,11 +29,19 @@ def info(line: str) -> None:
     if _dropped:
         data = b"warning: %d lines were dropped, as the log took none\n%b" % (_dropped, data)
     with suppress(OSError):
-        if select.select((), (2,), (), 0)[1]:
-            os.write(2, data)
+        if select.select((), (2,), (), 0)[1] and os.write(_descriptor(), data) == len(data):
             _dropped = 0
             return
     _dropped, _uncounted = _dropped + 1, _uncounted + 1
+
+
+@cache
+def _descriptor() -> int:
+    """A terminal with room for one byte counts as ready, so ours must not block. It is opened
+    anew, as the shell shares the flags of standard error."""
+    with suppress(OSError):
+        return os.open(os.ttyname(2), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    return 2
 
 
 def warning(line: str) -> None:

@@ -114,6 +114,16 @@ def test_no_password_reaches_an_error(site, postgres, monkeypatch, url):
         assert status and "hunter2" not in out + err
 
 
+def test_a_node_that_starts_without_the_lists_refuses_no_mail_by_its_score(nodes, postgres):
+    nodes[0].run("allow", "friend@example.net")
+    with postgres.down():
+        daemon = nodes[0].serve(reject_above=0.25)
+        assert daemon.send(SPAM, sender="friend@example.net").startswith("250")
+        assert daemon.send(mail.SURE_SPAM).startswith("550") and "sender lists" in daemon.log
+    until(lambda: daemon.send(SPAM).startswith("550"))
+    assert daemon.send(SPAM, sender="friend@example.net").startswith("250")
+
+
 def test_a_frozen_database_defers_what_would_be_held_and_lets_ham_through(new_site, postgres):
     site = new_site(store=postgres.new_database())
     site.train()
@@ -158,6 +168,20 @@ def test_everything_works_through_pgbouncer_in_transaction_mode(new_site, postgr
         )
 
 
+def test_a_node_starts_while_the_database_behind_a_pooler_is_frozen(new_site, postgres, upstream):
+    with PgBouncer(postgres) as pooler:
+        url = postgres.new_database().replace(str(postgres.port), str(pooler.port))
+        site = new_site(store=f"{url}?connect_timeout=2")
+        site.learn("ham", [HAM])
+        site.serve().stop()
+        site.train()
+        site.serve().stop()  # its snapshot now has what was taught while it was down
+        with postgres.frozen():
+            daemon = site.serve()
+            assert verdict(daemon, upstream, SPAM) == "spam"
+        assert "it has not answered for 2 seconds" in daemon.log
+
+
 def test_verify_full_trusts_the_systems_authorities_or_the_one_named(new_site, tls, monkeypatch):
     with Postgres() as server:
         server.serve_tls(tls.pem)
@@ -178,3 +202,12 @@ def test_a_database_that_is_not_in_utf_8(new_site, postgres, encoding):
     site.learn("ham", [mail.message("ham", 99, "Привет, как дела")], "--source", "jörg")
     site.run("rebuild")
     assert site.json("lessons", "--source", "jörg")[0]["subject"] == "Привет, как дела"
+    for source in ("Счёт 🙂", "a&#246;b"):
+        site.learn("ham", [mail.message("ham", len(source) + 100)], "--source", source)
+    site.learn("spam", [mail.message("spam", 99)], "--user", "michał@example.com")
+    site.run("backup", backup := site.path(".db"))
+    site.run("restore", backup, "--yes")
+    for source in ("Счёт 🙂", "a&#246;b"):
+        assert [x["source"] for x in site.json("lessons", "--source", source)] == [source]
+    site.run("erase", "michał@example.com", "--yes")
+    assert site.lessons() == {"ham": 43, "spam": 40}

@@ -173,3 +173,10 @@ def test_spamass_milter(port, upstream):
     ham, spam = sorted(upstream.messages, key=lambda raw: b"X-Spam-Flag: YES" in raw)
     assert b"X-Spam-Status: No" in ham and b"Subject: [SPAM]" in spam
     assert spam.endswith(SPAM.partition(b"\r\n\r\n")[2])
+
+
+def test_no_name_of_a_user_holds_up_the_reports_of_others(any_site):
+    port = any_site.serve(spamd="127.0.0.1:0").ports["spamd"]
+    for user, raw in zip(("a\0b", "b" * 5000, "zed"), mail.messages("spam", 3), strict=True):
+        spamd(port, "TELL", raw, "Message-class: spam", "Set: local", f"User: {user}@example.com")
+    until(lambda: any_site.lessons() == {"spam": 3})

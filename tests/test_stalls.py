@@ -1,14 +1,20 @@
 """Mail flows, once and whole, while the parts around it stall or run out."""
 
+import os
+import pty
 import re
+import signal
 import socket
+import sqlite3
 import subprocess
+import sys
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
-from harness import HOST, MAILFILTER, free_port, id_in, until
+from harness import HOST, MAILFILTER, Client, free_port, id_in, listening, until
 from mail import HAM, SPAM
 from web import Company
 
@@ -84,6 +90,60 @@ def test_a_release_that_was_refused_can_be_tried_again(any_site, upstream, held)
     upstream.script = {}
     any_site.run("quarantine", "release", held)
     assert len(upstream.messages) == 1
+
+
+def test_one_release_that_fails_holds_up_no_other(any_site, upstream, held):
+    other = id_in(any_site.daemons[0].send(SPAM, to=["c@example.com"]))
+    upstream.script = {"RCPT TO:<b@": "550 5.1.1 unknown"}
+    assert held in any_site.error("quarantine", "release", held, other)
+    assert [x["id"] for x in any_site.json("quarantine", "list")] == [held]
+
+
+def test_a_release_stays_done_in_a_store_that_is_made_from_backups(any_site, new_site, held):
+    any_site.run("backup", early := any_site.path(".db"))
+    any_site.run("quarantine", "release", held)
+    any_site.run("backup", late := any_site.path(".db"))
+    other = new_site()
+    for backup in (early, late):
+        other.run("restore", backup, "--yes")
+    assert "already" in other.error("quarantine", "release", held)
+
+
+def test_a_terminal_that_nobody_reads_stops_no_mail(site, upstream):
+    site.configure(listen=f"{HOST}:{(port := free_port())}")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*MAILFILTER, "--config", site.config, "serve"], stderr=theirs) as daemon:
+        try:
+            until(lambda: listening(port))
+            client = Client(port)
+            assert {client.send(HAM)[:3] for _ in range(1000)} == {"250"}
+        finally:
+            daemon.kill()
+            os.close(ours)
+            os.close(theirs)
+
+
+def test_doctor_tells_of_a_frozen_daemon(site):
+    daemon = site.serve(**{x: f"{HOST}:{free_port()}" for x in ("listen", "milter", "spamd")})
+    assert "it is running" in site.attempt("doctor").out
+    os.killpg(daemon.process.pid, signal.SIGSTOP)
+    assert "it is silent on" in site.attempt("doctor").out
+
+
+def test_reports_that_queue_for_a_locked_store_share_one_deadline(site):
+    site.train()
+    site.configure(feedback={"addresses": {"spam@example.com": "spam"}, "clients": [HOST]})
+    impatient = (
+        "from mailfilter import cli; from mailfilter.service import filtering;"
+        "filtering.REPORT_SECONDS = 2; cli.main()"
+    )
+    daemon = site.start("--config", site.config, "serve", command=[sys.executable, "-c", impatient])
+    report = b"Content-Type: message/rfc822\r\n\r\n" + SPAM
+    with closing(sqlite3.connect(site.state / "ledger.db")) as db, ThreadPoolExecutor(4) as pool:
+        db.execute("BEGIN IMMEDIATE")
+        replies = pool.map(lambda _: daemon.send(report, to=["spam@example.com"]), range(4))
+        assert [reply[:3] for reply in replies] == ["451"] * 4
+    assert daemon.log.count("not learned within 2 seconds") == 4
 
 
 def test_a_client_with_a_message_outlasts_a_newer_idler(site):

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from itertools import islice
 
-from ..errors import UserError
+from ..errors import StoreError, UserError
 from ..mail.excerpt import take_excerpt
 from ..service import quarantine as service
 from ..service.site import Site
@@ -43,7 +43,13 @@ def quarantine(args: Namespace) -> int:
 
 
 def _release(site: Site, message_id: str, args: Namespace) -> int:
-    problems = service.release(site, message_id, teacher(args), again=args.again)
+    try:
+        problems = service.release(site, message_id, teacher(args), again=args.again)
+    except StoreError:
+        raise
+    except UserError as error:  # the other messages still get their turn
+        note(f"mailfilter: {error}")
+        return 1
     for problem in problems:
         note(f"{message_id} stays in the quarantine for {problem}")
     say(f"released {message_id} and learned it as ham")

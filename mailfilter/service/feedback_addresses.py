@@ -15,6 +15,8 @@ from . import reporting
 from .helper import apart
 from .site import Site
 
+CANNOT_LEARN = "451 4.3.0 Cannot learn now, try again later"
+
 
 class FeedbackAddresses:
     def __init__(self, config: Config) -> None:
@@ -52,7 +54,7 @@ class FeedbackAddresses:
         try:
             taken = apart(partial(_learn, self._config, messages, source, envelope.sender))
         except UserError as error:
-            raise SmtpError("451 4.3.0 Cannot learn now, try again later", str(error)) from None
+            raise SmtpError(CANNOT_LEARN, str(error)) from None
         if not taken:
             raise SmtpError("451 4.7.1 Too many reports from you in the last hour")
         return len(messages)

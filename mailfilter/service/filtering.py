@@ -31,6 +31,8 @@ from ..mail.mime import Raw, read_part, unload
 from ..mail.outgoing import Outgoing, logged_in, outgoing
 from ..mail.sandbox import MESSAGE_SECONDS, Sandbox, WouldWaitError
 from ..relay.replies import LOCAL_ERROR, Reply, SmtpError, UpstreamError
+from ..safe import printable
+from ..store.database import LOCK_TIMEOUT
 from ..store.ids import new_id
 from ..store.quarantine import Held
 from ..store.records import Delivery, Record
@@ -39,7 +41,7 @@ from .authenticating import Authenticator
 from .connections import Connections
 from .contacts import written
 from .copies import Copy, Treatment, group
-from .feedback_addresses import FeedbackAddresses
+from .feedback_addresses import CANNOT_LEARN, FeedbackAddresses
 from .follower import Follower
 from .holding import Holder
 from .recorder import Recorder
@@ -48,6 +50,8 @@ from .scorer import Scorer
 from .self_learning import SelfLearning
 
 T = TypeVar("T")
+
+REPORT_SECONDS = LOCK_TIMEOUT + 5  # with its time behind other reports
 
 _IMPATIENT = Sandbox(None)
 _COUNTS = {count.name.lower(): int(count) for count in Count}
@@ -100,8 +104,13 @@ class Filter:
         passage.places = [at for at, own in enumerate(labels) if not own]
         for delivery, own in zip(passage.record.deliveries, labels, strict=True):
             delivery.outcome = "learned" if own else delivery.outcome
+        learn = partial(self.feedback.learn, envelope, label, raw)
         try:
-            count = await _run(self._learning, partial(self.feedback.learn, envelope, label, raw))
+            async with asyncio.timeout(REPORT_SECONDS):
+                count = await _run(self._learning, learn)
+        except TimeoutError:  # it may yet be learned, and a second time changes nothing
+            passage.cause = f"the report was not learned within {REPORT_SECONDS} seconds"
+            return Reply.of(CANNOT_LEARN)
         except SmtpError as error:
             passage.cause = error.cause or str(error)
             return error.reply
@@ -139,9 +148,8 @@ class Filter:
         """Without a label, the user takes their report back. False if there is nothing to learn."""
         excerpt = await self._read(raw, delivered=True)
         if not excerpt.empty:
-            await self.report_queue.add(
-                Report(self.policy.senders.owners(user or "nobody")[0], label, excerpt)
-            )
+            owner = self.policy.senders.owners(printable(user) or "nobody")[0]
+            await self.report_queue.add(Report(owner, label, excerpt))
         return not excerpt.empty
 
     def fields(self, passage: Passage, decision: Decision) -> list[Field]:
@@ -239,7 +247,7 @@ class Filter:
         return error.cause if isinstance(error, SmtpError) else log.describe(error)
 
     async def _decide(self, passage: Passage, raw: Raw, recipients: list[str]) -> list[Decision]:
-        envelope, found = passage.envelope, UNKNOWN
+        envelope, found, knows_senders = passage.envelope, UNKNOWN, self._follower.knows_senders
         together = await self._scorer.gather(envelope.client)
         excerpt = await self.read(passage, raw)
         case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), together)
@@ -249,7 +257,8 @@ class Filter:
         if found.author == "fail":  # so that a report of it counts against nobody's address
             author = structs.replace(excerpt.author, forged=True)
             passage.excerpt = structs.replace(excerpt, author=author)
-        return case.decide(found)
+        decisions = case.decide(found)
+        return decisions if knows_senders else list(map(_unrefused, decisions))
 
     async def _read(self, raw: Raw, delivered: bool = False) -> Excerpt:
         read = partial(take_excerpt, raw, self._subject_tags, delivered)
@@ -271,6 +280,12 @@ class Filter:
         # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
         deadline = monotonic() + MESSAGE_SECONDS
         return await _run(self._opening, lambda: work(Sandbox(deadline - monotonic())))
+
+
+def _unrefused(decision: Decision) -> Decision:
+    """Its sender may be on an allow list, and a refusal cannot be taken back."""
+    by_score = decision.action == "rejected" and not decision.reason
+    return structs.replace(decision, action="tagged") if by_score else decision
 
 
 async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
