@@ -44,6 +44,8 @@ HIDDEN = [
     "<p style='transform:scale(0)'>padding",
     "<p style='color:#fefefe'>padding</p><a style='background:#06c'>shown</a>",
     "<p style='color:transparent'>padding",
+    "<p style='background:navy;background:none no-repeat;color:#fff'>padding",
+    "<p style='background:null;color:#fff'>padding",
     "<p style='color:rgba(0,0,0,0.01)'>padding",
     "<p style='color:hsl(0 0% 100%)'>padding",
     "<div style='background:navy'><p style='color:#000080'>padding</div>",
@@ -114,6 +116,19 @@ SHOWN = [
     "<style>.k{display:none} .k:not(:hover){display:block}</style><p class=k>pitch",
     "pi<span style='display:inline-block'>t</span>ch",
     "<noscript>pitch</noscript>",
+    *(
+        f"<table><tr><td bgcolor=navy style='background:{x};color:#fff'>pitch</table>"
+        for x in (
+            "undefined",
+            "#",
+            "oklch(0.3 0.1 250)",
+            "color-mix(in srgb, rgb(0,0,0) 90%, #fff)",
+        )
+    ),
+    "<div style='line-height:0;overflow:hidden'><table><tr><td height=40>pitch</table></div>",
+    "<style>html{font-size:100px} body{font-size:.16rem}</style><p>pitch",
+    "<p style='float:left;width:100%'>a<p style='float:left;margin-left:-100%;padding:40px'>pitch",
+    "pi<span style='color:#fff'>&zwnj;</span>t<i style='position:absolute;opacity:0'>x</i>ch",
     "<svg><text y=20>pitch</text></svg>",
 ]
 PAGES = {f"<p>shown</p>{page}": False for page in HIDDEN}
@@ -145,6 +160,9 @@ def test_chromium_agrees(monkeypatch):
         "<style>p{display:none} @media (max-width:600px){p{display:block}}</style><p>pitch",
         "<p style='color:#fff;background:url(a.png)'>pitch",
         "<p style='color:#fff;position:absolute'>pitch",
+        "<p style='color:#fff;position:relative'>pitch",
+        "<div style='max-height:0'><p style='color:#fff'>pitch</div><img src=a.png>",
+        "<style>html{color-scheme:dark}</style><p style='color:#fff'>pitch",
         "<style>@keyframes a {to {opacity:1}}</style><p style='opacity:0;animation:a 1s forwards'>pitch",
         "<p style='background:linear-gradient(red,blue);background-clip:text;color:transparent'>pitch",
         "<!doctype html><style>.A{display:none}</style><p class=a style='font-size:2'>pitch",
@@ -256,3 +274,20 @@ def test_a_link_that_ends_in_an_equals_sign_needs_no_sandbox():
 def test_a_value_that_only_old_pages_may_use_hides_nothing_under_a_doctype(style):
     page = f"<p style='{style}'>pitch"
     assert (text_of(html(page)), text_of(html(f"<!doctype html>{page}"))) == ("", "pitch")
+
+
+def test_letters_in_the_colour_of_the_page_part_words_as_spaces_do():
+    assert text_of(html("one<font color=white>x</font>two")) == "one two"
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        '<img src="data:image/png;base64,\n' + "QUJD" * 110_000 + '">',
+        "<img src='data:image/png;base64," + "QUJD&#43;QUJ!\n " * 30_000 + "'>",
+        '<p style="background:url(data:image/svg+xml,' + "%3Cg%20/%3E" * 40_000 + ')">',
+    ],
+    ids=len,
+)
+def test_text_is_read_behind_a_large_image_however_that_is_written(image):
+    assert text_of(html(f"{image}pitch")) == "pitch"

@@ -27,8 +27,12 @@ LITTLE = 500  # characters; a message with fewer has its PDF read
 _DECLARED = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=["'\s]*([\w:.-]+)""", re.I
 )
-_EMBEDDED = re.compile(rb";base64,(?:[A-Za-z0-9+/=%]{40,}+\s*+)+")
-_FILLER = re.compile(rb"\s{20,}+|<!--[^-]*+(?:-(?!-!?>)[^-]*+)*(?:--!?>)?")
+_EMBEDDED = re.compile(rb";base64,\s*+(?:[A-Za-z0-9+/=%]{40,}+\s*+)+")
+# What goes from a page that is too long: space, comments, and images in whatever form.
+_FILLER = re.compile(
+    rb"\s{20,}+|<!--[^-]*+(?:-(?!-!?>)[^-]*+)*(?:--!?>)?"
+    rb"""|data:(?:(?<="data:)[^"]*+|(?<='data:)[^']*+|(?<=\(data:)[^)]*+)"""
+)
 _UNCLOSED_SCRIPT = re.compile(rb"<script[^<>]*/>")
 _SOFT_BREAK = re.compile(rb" \r?\n>*+ ?")
 _ARMOUR = re.compile(

@@ -26,6 +26,7 @@ _MEANT = {
     "iso2022_cn": "iso_2022_cn iso_2022_cn_ext csiso2022cn",
     "iso8859_8": "iso_8859_8_i",
     "mac_cyrillic": "x_mac_cyrillic",
+    "mac_latin2": "x_mac_ce x_mac_centraleurope",
     "utf_8": "ascii",
 }
 _CODECS = {name: codec for codec, names in _MEANT.items() for name in names.split()}
@@ -35,6 +36,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf_16be",
 }
 
+_CODE_PAGE = re.compile(r"^(?:x-)?(?:win(?:dows)?|cp)[-_]?(?=\d+$)")
 _SHIFTED = re.compile(rb"\x1b\$[)*+].|\x0e((?:[!-~]|\x1b\$[)*+].)*)|\x0f")
 _HIGH = bytes(x | 0x80 for x in range(256))
 _WORD = re.compile(
@@ -85,7 +87,7 @@ def decode_words(value: bytes) -> bytes:
 @lru_cache(maxsize=200)
 def _codec(label: bytes) -> str:
     """By the WHATWG's labels, and by Python's for the charsets that the web has banned."""
-    own = re.sub(r"^(?:win(?:dows)?|cp)[-_]?(?=\d)", "cp", label.decode("ascii", "ignore").lower())
+    own = _CODE_PAGE.sub("cp", label.decode("ascii", "ignore").lower())
     web = LABELS.get(own, "replacement")
     name = normalize_encoding(own if web == "replacement" else web)
     name = aliases.aliases.get(name, name)

@@ -23,6 +23,7 @@ _RARE = {
     -webkit-background-clip scale folds unfolds""".split(),
 }
 _PLACING = {"margin-left", "margin-top", "position", "transform"}
+_LAYERING = {"position", "grid-area", "height", "max-height", "color-scheme"}
 _SHRUNK = re.compile(r"(?:scale[xy]?|opacity)\(\s*0*\.?0[\d%]?\s*[,)]")
 _MOVED = re.compile(r"translate(?:[xy]|3d)?\(([^(),]*+),?([^(),]*+)[,)]")
 _ROUND_CLIP = re.compile(
@@ -54,6 +55,7 @@ class Look(Struct, frozen=True, cache_hash=True, gc=False):
     y: float = 0
     indent: float = 0
     shown: bool = True  # what follows from all that
+    leaves_gap: bool = True  # if it is not shown, it still takes room in its line
 
 
 def inherit(parent: Look, own: Declared) -> Look:
@@ -77,10 +79,14 @@ def inherit(parent: Look, own: Declared) -> Look:
     if not _PLACING.isdisjoint(own):
         right, down = _offset(own, font, boxed)
         x, y = x + right, y + down
-        if loose or min(right, down) < -font:  # what lies behind it now, we cannot tell
+        if min(right, down) < -font:
             paper = None
+    if not _LAYERING.isdisjoint(own) and _may_overlap(own):
+        paper = None
     paper = _paper(paper, own)
-    flat = flat and length(get("line-height", "0")) == 0
+    if flat:  # until something inside has a height of its own
+        flat = length(get("line-height", "0")) == 0 and own["display"] != "table"
+        flat = flat and own.keys().isdisjoint(_SIZES)
     if not _RARE.isdisjoint(own):
         moves = canvas.animated and get("animation", get("animation-name", "none")) != "none"
         if not gone and (moves or "all" in own):
@@ -95,16 +101,27 @@ def inherit(parent: Look, own: Declared) -> Look:
         folded = (folded and "unfolds" not in own) or "folds" in own
         outlined = outlined or _has_outline(own, paper)
         indent = _or(length(get("text-indent", ""), font), indent) if boxed else indent
-    shown = (
-        not (gone or invisible or clipped or flat or folded)
+    in_place = (
+        not (gone or clipped or flat or folded)
         and font >= SMALLEST_FONT
         and OFF_SCREEN[0] < x < OFF_SCREEN[1]
         and OFF_SCREEN[0] < y < OFF_SCREEN[1]
         and indent > FAR_INDENT
-        and opacity * (1 if outlined else _contrast(ink, paper)) >= LEAST_CONTRAST
     )
-    states = gone, invisible, clipped, flat, folded
-    return Look(canvas, *states, font, opacity, ink, paper, outlined, x, y, indent, shown)
+    contrast = opacity * (1 if outlined else _contrast(ink, paper))
+    shown = in_place and not invisible and contrast >= LEAST_CONTRAST
+    states, gap = (gone, invisible, clipped, flat, folded), in_place and paper is not None
+    return Look(canvas, *states, font, opacity, ink, paper, outlined, x, y, indent, shown, gap)
+
+
+def _may_overlap(own: Declared) -> bool:
+    """Whether something else than its parent's background may lie behind it."""
+    return (
+        own.get("position", "static") != "static"
+        or "grid-area" in own
+        or 0 in (length(own.get("height", "")), length(own.get("max-height", "")))
+        or own.get("color-scheme") in ("dark", "only dark", "dark only")
+    )
 
 
 def _font(parent: Look, size: str) -> float:
@@ -113,6 +130,8 @@ def _font(parent: Look, size: str) -> float:
     font = _or(length(size, parent.font), FONT)
     if font and parent.font == FONT and size.endswith(("%", "em")):
         return max(font, 6)  # browsers keep a share of the reader's own size legible
+    if size.endswith("rem") and font >= FONT / 10:
+        return max(font, 6)  # some pages set a root size of 100 pixels
     return font
 
 
@@ -165,6 +184,8 @@ def _offset(own: Declared, font: float, boxed: bool) -> tuple[float, float]:
         return 0 if value in ("", "0", "auto") else length(value.strip(), font, 1000) or 0
 
     x, y = pixels(own.get("margin-left", "")), pixels(own.get("margin-top", "")) if boxed else 0
+    if "float" in own and own.get("margin-left", "").endswith("%"):
+        x = 0  # a column that is pulled up beside the one before
     if own.get("position") in ("absolute", "fixed", "relative"):
         x += pixels(own.get("left", "")) or -pixels(own.get("right", ""))
         y += pixels(own.get("top", "")) or -pixels(own.get("bottom", ""))

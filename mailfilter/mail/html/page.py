@@ -89,6 +89,9 @@ class _Run:
                     block, in_word = own_block, not text[-1].isspace()
                 elif look:
                     self.hidden.append(text)
+                    if in_word and look.leaves_gap and squeeze(text):
+                        pieces.append(" ")
+                        in_word = False
             elif (tag := node.tag) in DISPLAY and (in_word or tag == "input"):
                 look, own_block = placed(node)
                 if own_block == node.mem_id:

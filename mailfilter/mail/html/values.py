@@ -34,13 +34,15 @@ _LENGTHS = set(
 _AS_WRITTEN = set(
     """content-visibility overflow-x overflow-y position float clip clip-path transform scale filter
     text-shadow box-shadow -webkit-text-stroke background-image background-clip
-    -webkit-background-clip flex flex-grow flex-basis animation animation-name""".split()
+    -webkit-background-clip flex flex-grow flex-basis animation animation-name color-scheme
+    grid-area""".split()
 )
 _COLOURS = {"color", "background-color", "-webkit-text-fill-color"}
 _KEYWORD = re.compile(r"auto|none|normal|medium|(?:x+-)?(?:small|large)(?:e?r)?|\w+-content")
 _FUNCTION = re.compile(
     r"(?:var|calc|min|max|clamp|env|attr|color|color-mix|light-dark|(?:ok)?l\w\w)\("
 )
+_PLACEMENT = re.compile(r"none|top|bottom|left|right|center|fixed|scroll|(?:no-)?repeat(?:-[xy])?")
 _CALCULATED = re.compile(r"calc\(\s*([^\s()]+)\s*\)")
 LONGEST = 200  # characters of a value that are looked at
 _SHORTHANDS = {"background", "font", "overflow", "margin", "padding", "all"}
@@ -50,9 +52,7 @@ PROPERTIES = _LENGTHS | _AS_WRITTEN | _COLOURS | _SHORTHANDS | {"display", "visi
 def longhands(name: str, value: str) -> Declared:
     """What one declaration sets. As in a browser, an invalid one sets nothing."""
     if name == "background":
-        image = any(word in value for word in ("url(", "gradient(", "var("))
-        paint = next((x for x in _WORD.findall(value[:LONGEST]) if colour(x)), "transparent")
-        return {"background-color": paint, "background-image": UNKNOWN if image else "none"}
+        return _background(value)
     value = plain[1] if (plain := _CALCULATED.fullmatch(value)) else value[:LONGEST]
     if name in _AS_WRITTEN:
         return {name: value}
@@ -79,6 +79,18 @@ def longhands(name: str, value: str) -> Declared:
         four = [*words, words[1]] if len(words) == 3 else words * 4
         return {f"{name}-{side}": word for side, word in zip(_SIDES, four, strict=False)}
     return {"all": value} if name == "all" else {}
+
+
+def _background(value: str) -> Declared:
+    image = any(word in value for word in ("url(", "gradient(", "var("))
+    words = _WORD.findall(value[:LONGEST])
+    paint = UNKNOWN if _is_open(value) else next(filter(colour, words), "")
+    if not (image or paint or all(_PLACEMENT.fullmatch(x) or length(x) is not None for x in words)):
+        return {}
+    return {
+        "background-color": paint or "transparent",
+        "background-image": UNKNOWN if image else "none",
+    }
 
 
 def needs_quirks(name: str, value: str) -> bool:
