@@ -229,7 +229,7 @@ def test_a_report_teaches_the_attached_messages(any_site, upstream):
     assert daemon.send(forwarded(first, second), **TO).startswith("250 2.0.0 Learned 2")
     assert any_site.learn("spam", [first, second])["known"] == 2
     assert {row["source"] for row in any_site.json("lessons")} == {"report:a@example.org"}
-    for nothing in ([], [b""], [b"\r\n \r\n"], [b"MIME-Version: 1.0\r\n\r\n"]):
+    for nothing in ([], [b""], [b"\r\n \r\n"], [bytes(range(256))], [b"MIME-Version: 1.0\r\n\r\n"]):
         assert "as an attachment" in daemon.send(forwarded(*nothing), **TO)
     assert daemon.send(forwarded(third, fourth), **TO).startswith("451 4.7.1")
     assert daemon.send(forwarded(third, fourth), sender="c@example.org", **TO).startswith("250")

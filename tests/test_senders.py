@@ -379,6 +379,9 @@ def test_lists_match_either_address_and_no_forgery(company):
     assert firm.verdict(other, sender="a@xn--bcher-kva.example") == "ham allowed"
     assert firm.verdict(other, sender="SRS0=h=t=old.org=friend@forwarder.org") == "spam"
     assert firm.send(mail.HAM, sender="SRS0=h=t=bad.org=x@forwarder.org") == "550"
+    assert firm.send(mail.HAM, sender="bob+SRS=h=t=bad.org=x@forwarder.org") == "550"
+    for rewritten in ("bob+SRS=h=t=else.org=x", "bounces+SRS=h=t", "bob+caf_=ann=example.com"):
+        assert firm.verdict(other, sender=f"{rewritten}@forwarder.org") == "spam"
     assert firm.send(letter("x@bad.org", "ham")) == "550"
     firm.site.run("allow", "x@bad.org", "--user", ANN)
     assert firm.send(letter("x@bad.org", "ham")) == "550"
@@ -399,3 +402,11 @@ def test_contacts_are_bounded_in_number_and_age(any_site, monkeypatch):
     assert not live.current.sent_to([1], "a@a.org") and live.current.lists == {
         "": {"a.org": "allow"}
     }
+
+
+def test_our_own_delimiter_does_not_cut_a_strangers_name(site):
+    site.configure(recipient_delimiter="-", domains=["example.com"])
+    site.run("block", "john@corp.example", "john@example.com")
+    senders = "john-smith@corp.example", "john+x@corp.example", "john-x@example.com"
+    found = site.classify(*(f"From: {x}\r\n\r\nhello\r\n".encode() for x in senders))
+    assert [x["verdict"] == "spam" for x in found] == [False, True, True]

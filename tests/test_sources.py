@@ -26,6 +26,7 @@ def scores(site, *argv):
 def test_an_mbox_is_split_at_its_separators_only(site):
     site.train()
     first = HAM + b"\r\nFrom here on it is 10:30\r\nNote: this is body\r\n\r\nFrom quoted\r\n"
+    first += b"From GitHub\r\nhttps://example.com/x\r\n"
     box = b"From andr\xc3\xa9@example.org Mon Jan  4 09:00:00 2027\n" + first.replace(
         b"From q", b">From q"
     )
@@ -172,8 +173,18 @@ def test_compressed_mail_is_read_from_a_file_or_a_pipe_but_not_in_part(site, com
     assert site.json("learn", "ham", site.file(compress(HAM)), site.file(SPAM))[0]["known"] == 2
 
 
-@pytest.mark.parametrize("separator", [b"From \n", b"From \r\n", b"From -\n"])
-def test_bare_separators(site, separator):
+@pytest.mark.parametrize(
+    "separator",
+    [
+        b"From \n",
+        b"From \r\n",
+        b"From -\n",
+        b"From - Mon, 04 Jan 2027 10:00:00 GMT\n",
+        b"From a@b 2027-01-04T10:00:00Z\n",
+        b"From a Mon Jan  4 10:00:00 27\n>From b\n",
+    ],
+)
+def test_unusual_separators(site, separator):
     box = b"".join(separator + raw for raw in mail.messages("ham", 5))
     assert site.json("learn", "ham", site.file(box))[0]["learned"] == {"ham": 5}
 
@@ -241,3 +252,20 @@ def test_a_subfolder_that_is_named_too_is_not_said_to_be_skipped(site):
         (site.folder / name / "cur/1").write_bytes(raw)
     _, out, err = site.attempt("learn", "ham", site.folder / "box", f"{site.folder}/box/.Archive/")
     assert "learned 2 ham\n" in out and not err
+
+
+def test_a_mail_programs_folder_gives_only_its_wanted_mail(site):
+    ham = mail.messages("ham", 3)
+    box = b"From - Mon Jan  4 09:00:00 2027\n"
+    files = {
+        "Inbox": box + ham[0] + box + b"X-Evolution: 0000000a-0012\r\n" + SPAM, "Inbox.msf": b"",
+        "Junk": box + SPAM, "Junk.msf": b"", "popstate.dat": b"# state", ",3": SPAM,
+        "Dovecot upgrade.eml": ham[1], "A.mbox/Messages/1.eml": ham[2],
+        "A.mbox/Attachments/1/notes.txt": b"some words",
+    }  # fmt: skip
+    for name, data in files.items():
+        (site.folder / "box" / name).parent.mkdir(parents=True, exist_ok=True)
+        (site.folder / "box" / name).write_bytes(data)
+    assert "Junk" in site.attempt("learn", "ham", site.folder / "box").err
+    assert site.lessons() == {"ham": 3} and site.learn("ham", ham)["known"] == 3
+    assert "MMDF" in site.error("learn", "ham", site.file(b"\1\1\1\1\n" + HAM))

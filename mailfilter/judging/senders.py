@@ -10,7 +10,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..config import Config
-from ..mail.addresses import Domains, before_forwarding, normal, patterns, without_extension
+from ..mail.addresses import (
+    Domains,
+    before_forwarding,
+    is_rewritten,
+    normal,
+    patterns,
+    without_extension,
+)
 from ..mail.authentication import Authentication, Status
 from ..mail.author import Author
 from ..mail.links import registered_domain
@@ -87,12 +94,14 @@ class Senders:
         if not lists:
             return []
         # Anyone can have a forwarder put its domain on their envelope, or claim that one has.
-        original = before_forwarding(sender)
         addresses = [(x, False, not author.others) for x in (author.address, *author.others)]
-        addresses += [(sender, True, not original), (original, True, False)]
+        addresses += [(sender, True, not is_rewritten(sender))]
+        addresses += [(before_forwarding(sender), True, False)]
         found = []
         for address, of_envelope, may_allow in addresses:
-            for place, key in enumerate(patterns(address, self._delimiters) if address else ()):
+            # Elsewhere, john-smith is not john.
+            delimiters = self._delimiters if address in self.ours else "+"
+            for place, key in enumerate(patterns(address, delimiters) if address else ()):
                 if kind := next((x[key] for x in lists if x.get(key)), None):
                     rank = _vagueness(key, place)
                     if kind == "block":

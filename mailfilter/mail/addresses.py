@@ -14,7 +14,9 @@ _NEEDLESS_QUOTES = re.compile(r'^"([\w.+=-]+)"@')
 _DOMAIN = re.compile(r"\w@([\w-]+(?:\.[\w-]+)+)")
 # Bounce Address Tag Validation, in the forms that servers use. The tag changes every day.
 _BATV = re.compile(r"(?:ms)?prvs1?=[^=@]+=|btv1==[^=@]+==")
-_SRS = re.compile(r"srs(?:1[=+-][^=]+=[^=]+=|0)[=+-][^=]+=[^=]+=([^=]+)=(.+)@")
+# The Sender Rewriting Scheme, in its usual forms and in Microsoft's. Gmail has a mark of its own.
+_SRS = re.compile(r"(?:srs(?:1[=+-][^=]+=[^=]+=|0)[=+-]|[^=]*\+srs=)[^=]+=[^=]+=([^=]+)=(.+)@")
+_REWRITTEN = re.compile(r"srs[01][=+-]|[^=]*\+(?:srs|caf_)=")
 
 
 def address_in(field: str) -> str:
@@ -52,6 +54,11 @@ def normal(address: str) -> str:
         address = _NEEDLESS_QUOTES.sub(r"\1@", address)
     tag = "=" in address and _BATV.match(address)
     return address[tag.end() :] if tag else address
+
+
+def is_rewritten(sender: str) -> bool:
+    """Whether it names a forwarder, and not whoever wrote the message."""
+    return bool(_REWRITTEN.match(sender))
 
 
 def before_forwarding(sender: str) -> str:

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from .charsets import decode_words
 from .parameters import first_parameter, parameter, value
-from .transfer import decode
+from .transfer import decode, is_binary
 
 Raw = bytes | mmap
 
@@ -170,7 +170,9 @@ def attached_messages(raw: Raw) -> Iterator[bytes]:
     """The messages attached to this one, but not those attached to them."""
     for part in Walk(into_messages=False).leaves(read_part(raw, 0, len(raw))):
         if part.type in _MESSAGE_TYPES or part.filename().lower().endswith(b".eml"):
-            yield part.content(len(raw))
+            content = part.content(len(raw))
+            if not is_binary(content[:200]):  # whatever its body is, a message starts as text
+                yield content
 
 
 def plain(raw: Raw, kind: bytes = b"text/plain") -> Part:

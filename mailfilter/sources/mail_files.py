@@ -20,10 +20,12 @@ MAX_MESSAGE = 128 * 2**20
 Skip = Callable[[str, str], None]  # told a name, and why it was not read
 
 FROM_DOVECOT = "import the account over IMAP, or copy it: doveadm backup -u USER maildir:FOLDER"
-# A body line may start with "From " too, so a separator must have a time and a year, or at most
-# the sender, and a header field must follow.
+# A body line may start with "From " too, so a separator must have a time with seconds or a year, or
+# at most the sender. A header field must follow, which a link is not.
+_TIME = rb"\d:\d\d(?::\d\d|[^\n]{0,40}?\d{4})"
 _SEPARATOR = (
-    rb"From (?:[^\n]{0,300}?\d:\d\d[^\n]{0,40}?\d{4}[^\n]{0,60}|\S{0,300} *\r?)\n(?=[!-9;-~]+:)"
+    rb"From (?:[^\n]{0,300}?%b[^\n]{0,100}|\S{0,300} *\r?)\n(?:>From [^\n]{0,400}\n)?"
+    rb"(?=[!-9;-~]+:[^/])" % _TIME
 )
 _FIRST_SEPARATOR = re.compile(_SEPARATOR)
 _NEXT_SEPARATOR = re.compile(rb"\n" + _SEPARATOR)
@@ -99,6 +101,8 @@ def _messages(name: str, chunks: Iterator[bytes], skip: Skip, single: bool) -> I
     start = next(chunks)
     if _DOVECOTS_OWN.match(start):
         raise UserError(f"{name} is in a format that only Dovecot reads: {FROM_DOVECOT}")
+    if start.startswith(b"\1\1\1\1"):
+        raise UserError(f"{name} is in MMDF format: have mutt save it as an mbox")
     if reason := _binary(start):
         skip(name, reason)
         return

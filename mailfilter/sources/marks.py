@@ -9,6 +9,7 @@ from ..mail.charsets import decode_words
 _MOZILLA = re.compile(rb"^X-Mozilla-Status(2?): ([0-9a-fA-F]{4,8})\s*$", re.M)
 _STATUS = re.compile(rb"^(X-|)Status: *([A-Z]*)\s*$", re.M)
 _TAKEOUT = re.compile(rb"(?:X-GM-THRID:.*\n)?X-Gmail-Labels: *(.*(?:\n[ \t].*)*)")
+_EVOLUTION = re.compile(rb"^X-Evolution: [0-9a-f]+-([0-9a-f]{4})", re.M)
 _APPLE = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})")
 _MAILDIR = re.compile(r"[:;!]2,([A-Za-z]*)$")
 _HEADER_END = re.compile(rb"\n\r?\n")
@@ -41,6 +42,8 @@ def of_mbox(raw: bytes) -> Marks:
         flags = {second: int(digits, 16) for second, digits in _MOZILLA.findall(header)[::-1]}
         first, second = flags.get(b"", 0), flags.get(b"2", 0)
         return Marks(bool(first & 0x8 or second & 0x200000), bool(first & 0x1))
+    if b"X-Evolution:" in header and (own := _EVOLUTION.search(header)):  # CamelMessageFlags
+        return Marks(bool(int(own[1], 16) & 0x2), bool(int(own[1], 16) & 0x10))
     letters = dict(_STATUS.findall(header)) if b"Status:" in header else {}
     # UW IMAP and Dovecot keep a folder's own data in a first message, which no client shows.
     internal = b"\nX-IMAP: " in header and b"FOLDER INTERNAL DATA" in header
