@@ -100,7 +100,7 @@ def test_whichever_page_is_zeroed_a_rebuild_leaves_a_sound_store(site):
     with database(site, "ledger") as db:
         db.scrub()
     path = site.state / "ledger.db"
-    whole = path.read_bytes()
+    whole, texts = path.read_bytes(), pages(site, "ledger", "messages")
     for number in range(2, len(whole) // PAGE + 1):
         for file in site.state.glob("ledger.db*"):
             file.unlink()
@@ -108,7 +108,23 @@ def test_whichever_page_is_zeroed_a_rebuild_leaves_a_sound_store(site):
         site.run("backup", site.path(".db"))
         site.run("rebuild")
         assert not list(damage.examine(configuration.load(site.config))), number
+        assert sum(site.lessons().values()) >= 120 - texts.get(number, 0), number
         site.learn("ham", [HAM, mail.message("ham", 1)])
+
+
+def test_a_bad_page_above_the_rows_costs_none_and_revives_none(site):
+    site.train(300)
+    site.run("forget", "--lesson", 5)
+    daemon = site.serve(quarantine_above=0.25)
+    held = [id_in(daemon.send(raw + b"x\r\n" * 9000)) for raw in mail.messages("spam", 20)]
+    daemon.stop()
+    site.run("quarantine", "delete", held.pop())
+    for part, table in (("ledger", "messages"), ("ledger", "lessons"), ("quarantine", "held")):
+        zero(site, part, *(inner := pages(site, part, table, "internal")))
+        assert inner
+        site.run("rebuild")
+    assert sum(site.lessons().values()) == 599 and not problems(site)
+    assert [x["id"] for x in site.json("quarantine", "list")] == held
 
 
 def test_damaged_recent_and_held_mail_is_mended_under_a_running_daemon(site, upstream):
@@ -135,14 +151,38 @@ def test_damaged_recent_and_held_mail_is_mended_under_a_running_daemon(site, ups
 def test_a_start_gives_up_no_ledger_unasked_and_a_backup_keeps_the_earlier_one(site):
     site.train(200)
     site.run("backup", backup := site.path(".db"))
-    zero(site, "ledger", *pages(site, "ledger", "messages", "internal"))
+    zero(site, "ledger", *pages(site, "ledger", "messages"))
     (site.state / "model.snapshot").unlink(missing_ok=True)
     daemon = site.serve()
     assert daemon.send(HAM).startswith("250") and "has lost 400 of 400 stored lessons" in daemon.log
-    assert problems(site) and "has lost 400 of 400" in site.attempt("rebuild").err
+    assert "has lost 400 of 400" in site.error("rebuild") and problems(site)
     site.run("backup", backup)
     site.run("restore", *site.folder.glob(f"{backup.name}.before-*"))
     assert site.lessons() == {"ham": 200, "spam": 200}
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.3, 0.6])
+def test_with_much_of_the_ledger_gone_the_snapshot_and_the_lists_serve(site, upstream, share):
+    site.train(1000)
+    site.run("block", "bad.example")
+    zero(site, "ledger")
+    path = site.state / "ledger.db"
+    os.truncate(path, size := int(path.stat().st_size * share) // PAGE * PAGE)
+    daemon = site.serve()
+    assert daemon.send(HAM, sender="a@bad.example").startswith("550")
+    assert daemon.send(SPAM).startswith("250") and b"X-Spam-Flag" in upstream.messages[0]
+    assert path.stat().st_size == size and problems(site)
+
+
+def test_no_score_gets_mail_refused_while_the_lists_are_lost(site):
+    site.train()
+    site.run("allow", "friend@example.net")
+    for file in site.state.glob("people.db*"):
+        file.unlink()
+    daemon = site.serve(quarantine_above=0.25, reject_above=0.3)
+    assert id_in(daemon.send(SPAM, sender="friend@example.net")) in site.run("quarantine", "list")
+    (site.state / "people.lost").unlink()
+    until(lambda: daemon.send(SPAM).startswith("550"))
 
 
 def test_mending_overwrites_nothing_that_is_committed_meanwhile(site):

@@ -13,7 +13,7 @@ from ..mail.excerpt import Excerpt
 from . import signals
 from .budgets import Budget, HamScores, ham_needed
 from .contacts import Contacts
-from .decision import Decision, Opinion, Signal, Thresholds, decide
+from .decision import OFF, Decision, Opinion, Signal, Thresholds, decide
 from .policy import Policy, Rule
 from .senders import Claim
 from .taught import Taught
@@ -41,6 +41,11 @@ class Case(Struct, gc=False):
             decide(self.opinion, _holding(claims, found, noted) if claims else (), thresholds)
             for claims, thresholds in self.recipients
         ]
+
+    def without_refusal(self) -> "Case":
+        """For its score; a signal may still order one."""
+        lifted = [(claims, x._replace(reject=max(x.reject, OFF))) for claims, x in self.recipients]
+        return Case(self.opinion, lifted)
 
     @property
     def needs_authentication(self) -> bool:

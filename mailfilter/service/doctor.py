@@ -171,7 +171,7 @@ def _training(site: Site) -> Iterator[Finding]:
     if reason := site.outdated():
         yield Finding("warning", f"{reason}; run: mailfilter rebuild")
     model = site.replica.current().model
-    yield from (Finding("problem", loss) for loss in losses.noticed(site.config.state))
+    yield from (Finding("problem", loss) for loss in losses.noticed(site.config.state).values())
     for side, missing in model.needs.items():
         if missing:
             fix = f"run: mailfilter import FOLDER, or mailfilter learn {side} MAILBOX"

@@ -251,14 +251,15 @@ class Filter:
         together = await self._scorer.gather(envelope.client)
         excerpt = await self.read(passage, raw)
         case = await self._scorer.case(Facts(excerpt, envelope.sender, recipients), together)
+        if not knows_senders:  # this one may be allowed, and a refusal cannot be taken back
+            case = case.without_refusal()
         if case.needs_authentication:
             contacts = self._follower.judge.contacts
             found = await self._authenticator.check(raw, excerpt.author, envelope, contacts)
         if found.author == "fail":  # so that a report of it counts against nobody's address
             author = structs.replace(excerpt.author, forged=True)
             passage.excerpt = structs.replace(excerpt, author=author)
-        decisions = case.decide(found)
-        return decisions if knows_senders else list(map(_unrefused, decisions))
+        return case.decide(found)
 
     async def _read(self, raw: Raw, delivered: bool = False) -> Excerpt:
         read = partial(take_excerpt, raw, self._subject_tags, delivered)
@@ -280,12 +281,6 @@ class Filter:
         # Its time in the queue counts, so a run of bad attachments cannot back the mail up.
         deadline = monotonic() + MESSAGE_SECONDS
         return await _run(self._opening, lambda: work(Sandbox(deadline - monotonic())))
-
-
-def _unrefused(decision: Decision) -> Decision:
-    """Its sender may be on an allow list, and a refusal cannot be taken back."""
-    by_score = decision.action == "rejected" and not decision.reason
-    return structs.replace(decision, action="tagged") if by_score else decision
 
 
 async def _run(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:

@@ -52,7 +52,7 @@ class Follower:
         self._row, self._contacts = row, LiveContacts(self._site.people)
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
-        self._refitted, self._losses = False, list[str]()
+        self._refitted, self._losses = False, dict[str, str]()
         self._saved_id, self._saved_at = b"", 0.0
         self._catching_up: asyncio.Future[None] | None = None
         self._announcement = -1
@@ -74,7 +74,7 @@ class Follower:
             self._complain(str(error))
         self._state = state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
         self.judge = Judge(self._site.policy, state.model, self._contacts.current)
-        self.knows_senders = self._contacts.loaded  # unlike the model, they have no snapshot
+        self.knows_senders = self._knows_senders()
 
     @property
     def stale(self) -> bool:
@@ -124,11 +124,30 @@ class Follower:
             self._catching_up, self._followed = None, announced
         if self._state and self._state.model is not self.judge.model:
             self.judge = Judge(self.judge.policy, self._state.model)
-        self.judge.contacts, self.knows_senders = self._contacts.current, self._contacts.loaded
+        self.judge.contacts, self.knows_senders = self._contacts.current, self._knows_senders()
         if self._state and self._state.revision.id != self._saved_id:
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
     def _sync(self) -> None:
+        try:
+            self._follow_model()
+        except DamageError:  # of the ledger, whereas the lists are in a file of their own
+            self._follow_contacts()
+            raise
+        self._follow_contacts()
+        self._row[Count.CHECKED] = time.time()
+
+    def _follow_contacts(self) -> None:
+        self._contacts.follow()
+        told, self._losses = self._losses, losses.noticed(self._site.config.state)
+        for part in self._losses.keys() - told.keys():
+            log.warning(self._losses[part])
+
+    def _knows_senders(self) -> bool:
+        """Unlike the model, they have no snapshot."""
+        return self._contacts.loaded and "people" not in self._losses
+
+    def _follow_model(self) -> None:
         if not self._refitted:  # once only: nodes with different settings must not take turns
             if self._site.outdated():
                 apart(self._refit)
@@ -144,15 +163,7 @@ class Follower:
             if latest.settings != known.revision.settings:
                 log.warning(f"the model was refitted to other settings ({latest.settings.method})")
             self._state = known = self._replica.current()
-        self._contacts.follow()
-        told, self._losses = self._losses, losses.noticed(self._site.config.state)
-        for loss in set(self._losses) - set(told):
-            log.warning(loss)
-        row[Count.POSITION], row[Count.LAG], row[Count.CHECKED] = (
-            known.revision.position,
-            0,
-            time.time(),
-        )
+        row[Count.POSITION], row[Count.LAG] = known.revision.position, 0
 
     def _complain(self, trouble: str) -> None:
         if trouble and not self._trouble:

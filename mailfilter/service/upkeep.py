@@ -14,7 +14,7 @@ from .site import Site
 def rebuild(site: Site, unasked: bool = False) -> Model:
     """The lock is taken only at the end, to add what others have changed meanwhile."""
     replica, ledger = site.replica, site.ledger
-    for line in mending.mend(site.config, mending.HALF if unasked else mending.ALL_LESSONS):
+    for line in mending.mend(site.config, "half" if unasked else "most"):
         site.progress.note(line)
     with replica.db.transaction(write=False):
         model, fitted = site.fit(site.settings or read_revision(replica.db).settings)

@@ -66,7 +66,7 @@ def _save(config: Config, part: str, draft: Path) -> list[str]:
 def restore(config: Config, path: Path, replace: bool, note: Callable[[str], None]) -> int:
     """Replace the ledger. The other parts are added to what is there, so no mail is lost."""
     with _readable(config, path) as file:
-        for line in mending.mend(config, mending.THE_FILE):
+        for line in mending.mend(config, "all"):
             note(line)
         with closing(connect_file(file, "ledger")) as saved:
             lessons = _restore_ledger(config, saved, replace)

@@ -29,14 +29,14 @@ class Mark:
                 files.create(_note(self._folder, self._part))
 
 
-def noticed(state: str) -> list[str]:
-    """A sentence for each."""
-    return [
-        f"the store's {contents} had vanished, and it started without; run "
-        f"`mailfilter restore BACKUP`, or delete {note} to go on so"
+def noticed(state: str) -> dict[str, str]:
+    """A sentence for each part."""
+    return {
+        part: f"the store's {contents} had vanished; run `mailfilter restore BACKUP`, or delete "
+        f"{note} if another node has restored it or you need none"
         for part, contents in _CONTENTS.items()
         if (note := _note(Path(state), part)).exists()
-    ]
+    }
 
 
 def settle(state: str) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from ..config import Config
 from ..errors import DamageError, StoreError
@@ -25,20 +26,38 @@ _CONTENTS = {
     "quarantine": ("held", "held message"),
     "people": ("contacts", "known sender"),
 }
-# How much of the ledger a mending may give up, as a share of its lessons. The first is for one
-# that nobody has asked for, which leaves the other parts alone.
-HALF, ALL_LESSONS, THE_FILE = 0.5, 1.0, 2.0
+# How much of the ledger a mending may give up. The first is for one that nobody has asked for,
+# which leaves the other parts alone.
+MayLose = Literal["half", "most", "all"]
 
 
-def mend(config: Config, may_lose: float) -> Iterator[str]:
+class Saved(NamedTuple):
+    """Of a part's contents."""
+
+    left: int
+    lost: int
+    exact: bool  # or more may be lost
+
+    def within(self, may_lose: MayLose) -> bool:
+        if may_lose == "half":
+            return self.exact and self.lost <= self.left
+        return may_lose == "all" or bool(self.left) or (self.exact and not self.lost)
+
+    def loss(self, noun: str) -> str:
+        if self.exact:
+            return f"{self.lost:,} of {plural(self.left + self.lost, noun)}"
+        return f"all but {plural(self.left, noun)}"
+
+
+def mend(config: Config, may_lose: MayLose) -> Iterator[str]:
     """Says what it has done. Afterwards, the model may need a refit."""
-    for part in schema.PARTS if may_lose > HALF else ["ledger"]:
+    for part in ["ledger"] if may_lose == "half" else schema.PARTS:
         with closing(connect(config, part)) as db:
             try:
                 damage.check_pages(db)
             except DamageError:
                 db.close()
-                yield _replace(Path(db.name), part, may_lose if part == "ledger" else THE_FILE)
+                yield _replace(Path(db.name), part, may_lose if part == "ledger" else "all")
             if part == "ledger" and damage.bad_messages(db):
                 with db.transaction(write=True):
                     lost = _settle_ledger(db)
@@ -49,11 +68,10 @@ def kept_files(config: Config) -> list[Path]:
     return sorted(Path(config.state).glob("*.db.damaged-*"))
 
 
-def save_sound(path: Path, copy: Database) -> tuple[int, int] | None:
+def save_sound(path: Path, copy: Database) -> Saved | None:
     """Fill `copy` from a damaged file, and make it agree with itself.
 
-    Returns how many of its contents are known to be lost, and how many are left. None if the file
-    does not even say what it holds.
+    None if the file does not even say what it holds.
     """
     if not (had := salvage(path, copy)):
         return None
@@ -63,7 +81,7 @@ def save_sound(path: Path, copy: Database) -> tuple[int, int] | None:
     elif copy.part != "people":
         Records(copy, table).reindex()
     left = copy.value(f"SELECT count(*) FROM {table}")
-    return had[table] - left, left
+    return Saved(left, had[table].rows - left, had[table].exact)
 
 
 def _settle_ledger(db: Database) -> int:
@@ -87,17 +105,17 @@ def _settle_ledger(db: Database) -> int:
     return lost
 
 
-def _replace(path: Path, part: str, may_lose: float) -> str:
+def _replace(path: Path, part: str, may_lose: MayLose) -> str:
     kept = path.with_name(f"{path.name}.damaged-{os.urandom(3).hex()}")
-    restore = "run: mailfilter restore BACKUP"
+    restore = "run `mailfilter restore BACKUP`, or delete the file to start afresh"
     with files.scratch(path) as draft, closing(open_damaged(path)) as watcher:
         try:
             before = _changes(watcher) if path.stat().st_size else None
             with closing(connect_file(draft, part)) as copy, copy.transaction(write=True):
-                counts = save_sound(path, copy)
-            if counts:
-                lost = f"{counts[0]:,} of {plural(sum(counts), _CONTENTS[part][1])}"
-                if counts[0] > may_lose * sum(counts):
+                saved = save_sound(path, copy)
+            if saved:
+                lost = saved.loss(_CONTENTS[part][1])
+                if not saved.within(may_lose):
                     raise DamageError(f"{path} is damaged, and has lost {lost}; {restore}")
                 # Recent mail is always being written, and must not outlast its time in a copy.
                 if part == "recent":
@@ -109,7 +127,7 @@ def _replace(path: Path, part: str, may_lose: float) -> str:
         except sqlite3.Error as error:
             kept.unlink(missing_ok=True)
             raise StoreError(f"cannot mend {path}: {error}") from None
-    if may_lose < THE_FILE:
+    if may_lose != "all":
         raise DamageError(f"nothing in {path} can be read; {restore}")
     for ending in ("-wal", "-shm", ""):  # nobody has it open, as nobody can
         if os.path.exists(f"{path}{ending}"):

@@ -135,7 +135,7 @@ class Replica:
             self._state = state
             if not announce:
                 return
-            if large or state.revision.position - self._saved > SNAPSHOT_ENTRIES:
+            if large or self._saved < 0 or state.revision.position - self._saved > SNAPSHOT_ENTRIES:
                 self.save(state)
             self.announce()
             if large:
