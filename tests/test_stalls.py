@@ -11,14 +11,14 @@ import sys
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from harness import HOST, MAILFILTER, Client, free_port, id_in, listening, until
 from mail import HAM, SPAM
-from web import Company
+from web import ANN, Company
 
-from mailfilter.daemon import console
+from mailfilter.daemon import console, metrics
 from mailfilter.errors import StoreError
 from mailfilter.store.quarantine import Quarantine
 
@@ -90,6 +90,60 @@ def test_a_release_that_was_refused_can_be_tried_again(any_site, upstream, held)
     upstream.script = {}
     any_site.run("quarantine", "release", held)
     assert len(upstream.messages) == 1
+
+
+def test_a_release_that_is_killed_before_it_sends_can_be_tried_again(any_site, upstream, held):
+    upstream.script, upstream.commands = {"RCPT": "silence"}, []
+    argv = [*MAILFILTER, "--config", any_site.config, "quarantine", "release", held]
+    with subprocess.Popen(argv) as process:
+        until(lambda: any(x.startswith(b"RCPT") for x in upstream.commands))
+        process.kill()
+    upstream.script = {}
+    any_site.run("quarantine", "release", held)
+    assert len(upstream.messages) == 1
+
+
+def test_a_stop_ends_a_worker_that_hangs(site):
+    hasty = "from mailfilter import cli; from mailfilter.daemon import supervisor as s;"
+    command = [sys.executable, "-c", f"{hasty} s.STUCK_AFTER = 3; cli.main()"]
+    daemon = site.start("--config", site.config, "serve", command=command)
+    os.kill(daemon.workers[0], signal.SIGSTOP)
+    assert daemon.stop() == 0
+
+
+def test_clients_that_drip_do_not_keep_health_from_answering(site):
+    site.serve(metrics=f"{HOST}:{(port := free_port())}")
+    crowd = [socket.create_connection((HOST, port)) for _ in range(metrics.MAX_CLIENTS)]
+
+    def drip():
+        for sock in crowd:
+            with suppress(OSError):
+                sock.send(b"a")
+        return _answers(port)
+
+    until(drip)
+
+
+def test_the_console_starts_on_a_full_disk(site):
+    site.train()
+    site.configure(web=f"{HOST}:{(port := free_port())}")
+    (site.state / "console-url").mkdir()  # which cannot be written either
+    site.serve()
+    assert get(port, "/held")[0] == 401
+
+
+def test_trouble_with_the_store_tells_users_no_path_and_hides_no_release(site, upstream):
+    company = Company(site)
+    ids, ann = [company.receive("spam", ANN) for _ in range(2)], company.visitor(ANN)
+    with closing(sqlite3.connect(site.state / "ledger.db")) as db:
+        db.execute("CREATE TRIGGER x BEFORE INSERT ON lessons BEGIN SELECT RAISE(FAIL, 'no'); END")
+    ann.post("/held", action="release", id=ids)
+    page = ann.get("/held").text
+    assert "1 message released" in page and "cannot be used" in page and str(site.state) not in page
+    assert len(upstream.messages) == 1 and ids[0] in company.visitor().get("/activity").text
+    os.truncate(site.state / "people.db", 0)
+    answer = ann.get("/held")
+    assert answer.status == 503 and str(site.state) not in answer.text
 
 
 def test_one_release_that_fails_holds_up_no_other(any_site, upstream, held):

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 from socketserver import BaseServer
@@ -18,6 +19,7 @@ from ..counters import Count, Counters
 from ..safe import printable
 
 MAX_CLIENTS = 16  # each takes a thread and a descriptor
+REQUEST_SECONDS = 10
 
 _VERDICTS = (Count.HAM, Count.UNSURE, Count.SPAM, Count.UNTRAINED, Count.UNSCORED)
 _OUTCOMES = [Count(count) for count in range(Count.DELIVERED, Count.SENT + 1)]
@@ -95,9 +97,11 @@ class MetricsServer(ThreadingHTTPServer):
     def verify_request(self, *_: object) -> bool:
         return self._room.acquire(blocking=False)
 
-    def finish_request(self, *request: Any) -> None:
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        # A timeout for each read would never end a client that drips.
+        self._loop.call_soon_threadsafe(self._loop.call_later, REQUEST_SECONDS, _cut, request)
         try:
-            super().finish_request(*request)
+            super().finish_request(request, client_address)
         finally:
             self._room.release()
 
@@ -108,8 +112,12 @@ class MetricsServer(ThreadingHTTPServer):
         """A client that leaves early is no news."""
 
 
+def _cut(sock: socket.socket) -> None:
+    with suppress(OSError):  # it has mostly been closed by now
+        sock.shutdown(socket.SHUT_RDWR)
+
+
 class _Handler(MetricsHandler):
-    timeout = 5
     server: MetricsServer
 
     def do_GET(self) -> None:

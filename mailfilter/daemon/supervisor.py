@@ -94,6 +94,7 @@ class Supervisor:
                 self._stop()
             if self._next and all(self._beats(self._next)):
                 self._switch(self._next, ready)
+            self._kill_stuck()
             if not self._stopping:
                 self._watch()
         return status
@@ -168,10 +169,12 @@ class Supervisor:
                 self._respawn_at = monotonic() + (0 if started else 5)
         return True
 
-    def _watch(self) -> None:
+    def _kill_stuck(self) -> None:
         for pid, (row, _) in self._workers.items():
             if 0 < self._counters.rows[row][Count.HEARTBEAT] < monotonic() - STUCK_AFTER:
                 os.kill(pid, signal.SIGKILL)
+
+    def _watch(self) -> None:
         if monotonic() >= self._respawn_at:
             self._staff(self.setup)
         # Only once mail flows, so that it does not slow the start.

@@ -3,6 +3,7 @@
 The administrator is the user without a name.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from ..config import Config
@@ -38,7 +39,8 @@ def console_url(config: Config) -> str:
 
 def note_address(config: Config, place: Endpoint) -> None:
     """For commands that cannot know it: it came from a flag, or the system chose the port."""
-    files.write_durably(_note(config), _url(place).encode())
+    with suppress(OSError):  # on a full disk, the console is needed more than its links
+        files.write_durably(_note(config), _url(place).encode())
 
 
 def _url(place: Endpoint) -> str:

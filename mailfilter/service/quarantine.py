@@ -1,6 +1,6 @@
 """Look into the quarantine, and release from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
@@ -16,6 +16,10 @@ from .site import Site
 
 RESERVED_DAYS = 30
 _NO_ANSWER = "the mail server did not answer, and may have taken it"
+
+
+class NotLearnedError(UserError):
+    """The message has been released all the same."""
 
 
 def held_ids(site: Site, pasted: Sequence[str]) -> list[str]:
@@ -65,7 +69,7 @@ def release(
         if not excerpt.empty:
             reporting.correct(site, held.record, ("ham", excerpt), source, user)
     except UserError as error:
-        raise UserError(
+        raise NotLearnedError(
             "; ".join([f"{message_id} was released, but not learned: {error}", *problems])
         ) from None
     return problems
@@ -78,18 +82,25 @@ def discard(site: Site, message_id: str, user: str = "") -> None:
 
 
 def _deliver_once(site: Site, held: Held, user: str, again: bool) -> list[str]:
-    """Each copy is reserved in the store first, and stays so once the upstream has taken it. Then
-    neither a second node nor a failure to remove it afterwards sends it again."""
+    """Each copy is reserved in the store just before it goes, and stays so once the upstream has
+    taken it. Then neither a second node nor a failure to remove it afterwards sends it again."""
     message_id, required = held.record.id, site.judge().thresholds().tag
-    copies = {to: f"{message_id} {to}" for to in held.record.recipients}
-    if not site.tickets.reserve(copies.values(), RESERVED_DAYS * 86400):
-        if not again:
-            advice = "" if user else "; delete it, or add --again to send it once more"
-            raise UserError(f"{message_id} has been handed to the mail server already{advice}")
-        copies = {}  # the earlier reservation stands
+    copies: dict[str, str] = {}  # that we have reserved, by recipient
+
+    def reserve() -> None:
+        names = {to: f"{message_id} {to}" for to in held.record.recipients}
+        if site.tickets.reserve(names.values(), RESERVED_DAYS * 86400):
+            copies.update(names)
+        elif not again:
+            advice = "ask your mail administrator" if user else "add --again to send it once more"
+            raise UserError(
+                f"{message_id} has been handed to the mail server already; "
+                f"if it has not arrived, {advice}"
+            )
+
     try:
-        replies = _send(site, held, required)
-    except UserError as error:
+        replies = _send(site, held, required, reserve)
+    except sending.NotSentError as error:
         site.tickets.revoke(*copies.values())
         cause = "the mail server does not take it now; try again later" if user else error
         raise UserError(f"{message_id} stays in the quarantine: {cause}") from None
@@ -106,7 +117,7 @@ def _deliver_once(site: Site, held: Held, user: str, again: bool) -> list[str]:
     return problems
 
 
-def _send(site: Site, held: Held, required: float) -> list[Reply]:
+def _send(site: Site, held: Held, required: float, before_data: Callable[[], None]) -> list[Reply]:
     record, envelope, raw, _ = held
     rescue = {"verdict": "ham", "label": "ham", "action": "delivered", "reason": "released"}
     decision = structs.replace(
@@ -114,7 +125,7 @@ def _send(site: Site, held: Held, required: float) -> list[Reply]:
     )
     fields = header_fields.fields(record.id, decision)
     fields.append(header_fields.received(record.id, envelope.client, site.config.hostname))
-    return sending.send(site, envelope, raw, fields)
+    return sending.send(site, envelope, raw, fields, before_data)
 
 
 def _not_held(message_id: str) -> UserError:

@@ -25,13 +25,12 @@ from ..service.site import Site
 from . import guard
 from .rendering import render
 from .routes import ROUTES, Route
-from .visit import Page, Session, Visit
+from .visit import STORE_TROUBLE, Page, Session, Visit
 
 T = TypeVar("T")
 COOKIE = "mailfilter"
 MAX_FORM = 2**16  # bytes, save for a message to check
 _SIGNED_OUT = "Open the link in your latest digest, or ask your mail administrator for a new one."
-_STATUSES = {NotFoundError: 404, StoreError: 503}
 
 
 def application(config: Config) -> Starlette:
@@ -68,10 +67,10 @@ class Console:
             return await self._run(lambda site: self._answer(route, Visit(site, *given)))
         except HTTPException as error:
             status, text = error.status_code, error.detail
+        except StoreError as error:
+            status, text = 503, str(error) if user == "" else STORE_TROUBLE
         except UserError as error:
-            status, text = _STATUSES.get(type(error), 400), str(error)
-            if status == 503 and user != "":  # the cause names the site's files and servers
-                text = "The filter's store cannot be used just now. Try again in a while."
+            status, text = 404 if isinstance(error, NotFoundError) else 400, str(error)
         except Exception as error:
             log.error(f"the console failed on {route.path}: {log.describe(error)}")
             status, text = 500, "The console has failed. Its log has the cause."

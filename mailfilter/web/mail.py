@@ -3,7 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from math import inf
 
-from ..errors import UserError
+from ..errors import StoreError, UserError
 from ..service import history, quarantine, reporting, scanning
 from ..service.marking import marked
 from ..service.messages import Messages, Names
@@ -11,7 +11,7 @@ from ..sources.labelled import Item
 from ..store.ids import clean_id
 from ..store.records import Query
 from ..wording import plural
-from .visit import ROWS, Done, Page, Visit
+from .visit import ROWS, STORE_TROUBLE, Done, Page, Visit
 
 VERDICTS = "ham", "unsure", "spam", "untrained", "unscored"
 
@@ -51,6 +51,13 @@ def act_on_held(visit: Visit) -> Done:
         try:
             problems += _act(visit, action, message_id)
             changes.append((done, message_id))
+        except (StoreError, quarantine.NotLearnedError) as error:
+            if isinstance(error, quarantine.NotLearnedError):
+                changes.append((done, message_id))
+            elif not changes:
+                raise
+            problems.append(STORE_TROUBLE if visit.user else str(error))
+            break  # each of the others would wait as long
         except UserError as error:
             if len(ids) == 1:
                 raise

@@ -63,6 +63,10 @@ class Visit:
         return self.page_of(rows[start:], lambda _: start + ROWS)
 
 
+# What users are told, as the cause names the site's files and servers.
+STORE_TROUBLE = "The filter's store cannot be used just now. Try again in a while."
+
+
 class Page(NamedTuple):
     template: str
     values: dict[str, Any]
