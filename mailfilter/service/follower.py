@@ -73,6 +73,8 @@ class Follower:
         except StoreError as error:
             self._complain(str(error))
         self._state = state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
+        if self._replica.has_saved(state):
+            self._saved_id = state.revision.id
         self.judge = Judge(self._site.policy, state.model, self._contacts.current)
         self.knows_senders = self._knows_senders()
 

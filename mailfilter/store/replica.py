@@ -126,6 +126,9 @@ class Replica:
             save_snapshot(self.snapshot, state)
             self._saved = state.revision.position
 
+    def has_saved(self, state: State) -> bool:
+        return self._saved == state.revision.position
+
     def announce(self) -> None:
         files.announce(self.announcement)
 

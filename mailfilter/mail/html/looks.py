@@ -115,7 +115,7 @@ def inherit(parent: Look, own: Declared) -> Look:
 
 
 def _may_overlap(own: Declared) -> bool:
-    """Whether something else than its parent's background may lie behind it."""
+    """Whether something other than its parent's background may lie behind it."""
     return (
         own.get("position", "static") != "static"
         or "grid-area" in own
