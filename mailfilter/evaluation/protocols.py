@@ -46,7 +46,10 @@ def prepare(
                 yield item.excerpt.document
 
     made = iter(list(new_model(settings).tokenizer.each(documents())))
-    return [Sample(name, label, x, ready.get(x) or next(made)) for name, label, x in known]
+    return [
+        Sample(name, label, digest, ready[digest] if digest in ready else next(made))
+        for name, label, digest in known
+    ]
 
 
 class Trial:

@@ -53,7 +53,7 @@ class Follower:
         self._thread = ThreadPoolExecutor(1)
         self._trouble = ""
         self._refitted, self._losses = False, dict[str, str]()
-        self._saved_id, self._saved_at = b"", 0.0
+        self._saved_at = 0.0
         self._catching_up: asyncio.Future[None] | None = None
         self._announcement = -1
         with suppress(OSError):  # on a full disk, polling has to do
@@ -73,8 +73,6 @@ class Follower:
         except StoreError as error:
             self._complain(str(error))
         self._state = state = self._state or load_snapshot(self._replica.snapshot) or empty_state()
-        if self._replica.has_saved(state):
-            self._saved_id = state.revision.id
         self.judge = Judge(self._site.policy, state.model, self._contacts.current)
         self.knows_senders = self._knows_senders()
 
@@ -103,8 +101,8 @@ class Follower:
     def save(self, wait: float = 0) -> None:
         """Keep the snapshot near the model, for a restart while the database is away."""
         state = self._state
-        if state and state.revision.id != self._saved_id and time.time() > self._saved_at + wait:
-            self._saved_id, self._saved_at = state.revision.id, time.time()
+        if state and self._replica.is_unsaved(state) and time.time() > self._saved_at + wait:
+            self._saved_at = time.time()
             self._replica.save(state)
 
     def _announced(self) -> bytes:
@@ -127,7 +125,7 @@ class Follower:
         if self._state and self._state.model is not self.judge.model:
             self.judge = Judge(self.judge.policy, self._state.model)
         self.judge.contacts, self.knows_senders = self._contacts.current, self._knows_senders()
-        if self._state and self._state.revision.id != self._saved_id:
+        if self._state and self._replica.is_unsaved(self._state):
             self._thread.submit(self.save, SNAPSHOT_SECONDS)
 
     def _sync(self) -> None:

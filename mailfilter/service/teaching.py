@@ -32,13 +32,13 @@ class Learned(NamedTuple):
     relabelled: int
     known: int  # already there with the same label
     retired: int
-    tokens: dict[int, TokenSet]  # by digest, of the new lessons that were still at hand
+    tokens: dict[int, TokenSet]  # by digest, of some of the new lessons
 
     def then(self, later: "Learned") -> "Learned":
         labels = dict(sorted((Counter(self.labels) + Counter(later.labels)).items()))
         counts = self.relabelled + later.relabelled, self.known + later.known
-        retired, tokens = self.retired + later.retired, self.tokens | later.tokens
-        return Learned(self.before, later.after, labels, *counts, retired, tokens)
+        retired = self.retired + later.retired
+        return Learned(self.before, later.after, labels, *counts, retired, self.tokens)
 
 
 class Selection(NamedTuple):

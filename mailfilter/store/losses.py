@@ -21,11 +21,13 @@ class Mark:
             self._seen = self._path.read_bytes() == self._store
 
     def opened(self, created: bool) -> None:
+        if self._part not in _CONTENTS:  # recent mail is a convenience
+            return
         with suppress(OSError):  # a full disk must not keep us from the store
             if not self._seen:
                 files.create(self._path)
                 self._path.write_bytes(self._store)
-            elif created and self._part in _CONTENTS:
+            elif created:
                 files.create(_note(self._folder, self._part))
 
 

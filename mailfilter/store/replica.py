@@ -126,8 +126,8 @@ class Replica:
             save_snapshot(self.snapshot, state)
             self._saved = state.revision.position
 
-    def has_saved(self, state: State) -> bool:
-        return self._saved == state.revision.position
+    def is_unsaved(self, state: State) -> bool:
+        return bool(state.revision.id) and state.revision.position != self._saved
 
     def announce(self) -> None:
         files.announce(self.announcement)

@@ -50,13 +50,21 @@ def salvage(path: Path, target: Database) -> dict[str, Had]:
             had[table] = Had(len(keys), exact)
             for row in _rows(source, table, keys):
                 target.insert(table, [row])
-            whole = exact and target.value(f"SELECT count(*) FROM {table}") == len(keys)
-            if table in _RECOGNISABLE and not whole:
-                for rows in _leaves(source, path, schema.TABLES[table]):
+            if table in _RECOGNISABLE and not (exact and _count(target, table) == len(keys)):
+                for rows in _strays(source, path, table):
                     target.insert(table, rows)
-            if table == "lessons" and not whole:
-                target.insert(table, _lessons_in_indexes(source))
     return had
+
+
+def _count(db: Database, table: str) -> int:
+    return int(db.value(f"SELECT count(*) FROM {table}"))
+
+
+def _strays(source: sqlite3.Connection, path: Path, table: str) -> Iterator[list[Row]]:
+    """Rows that their keys no longer lead to. Whole ones come first."""
+    yield from _leaves(source, path, schema.TABLES[table])
+    if table == "lessons":
+        yield _lessons_in_indexes(source)
 
 
 def _key(name: str) -> str:
